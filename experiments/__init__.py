@@ -1,0 +1,1 @@
+"""Shipped experiments and sweeps, as YAML files."""

@@ -1,0 +1,1 @@
+"""Learners, their networks, and returns as pure functions."""

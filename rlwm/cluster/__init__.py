@@ -1,0 +1,1 @@
+"""Everything that imports Ray: actors, sweeps and job submission."""

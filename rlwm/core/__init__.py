@@ -1,0 +1,1 @@
+"""Protocols, array types, errors and the registry that every other package shares."""

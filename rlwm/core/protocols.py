@@ -1,0 +1,126 @@
+"""The three seams: batch envs, world models and agents.
+
+Every `seed` is an int32 tensor of shape [2] for TensorFlow's stateless random functions. Nothing
+may draw from any other source, or a resumed run would differ from a straight one.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from rlwm.core.types import (
+    Array,
+    Arrays,
+    Decision,
+    EnvSpec,
+    Imagined,
+    Metrics,
+    State,
+    Step,
+    Tensor,
+    Trajectory,
+    Windows,
+)
+
+
+class BatchEnv(Protocol):
+    """B copies of a game. Each copy's course depends only on its own seed and actions."""
+
+    spec: EnvSpec
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        """Start a new game in every copy. Returns the first observations, [B, ...]."""
+
+    def step(self, actions: Array) -> Step:
+        """Apply `actions`, [B], and restart the copies whose episode ends."""
+
+    def close(self) -> None: ...
+
+
+class Footage(Protocol):
+    """The training part of the real experience, as `WorldModel.prepare` sees it."""
+
+    def __len__(self) -> int:
+        """The number of frames."""
+
+    def clips(self) -> Iterator[tuple[Array, Array]]:
+        """Runs of consecutive frames [T, ...] with the actions [T] that led to them."""
+
+
+class Observer(Protocol):
+    """Turns frames into what the agent sees. Model-free training needs no more than this."""
+
+    context: int
+    """How many frames `observe` needs to build a complete state."""
+
+    feature_spec: Any
+    """A `tf.TensorSpec` for the features of one env. Fixed for a run."""
+
+    encoding_version: int
+    """Raised when encodings change. Cached ones are then dropped and functions traced again."""
+
+    def encode(self, frames: Array, previous: Array | None) -> Array:
+        """Consecutive frames of one episode, [T, ...], to their encodings, [T, ...]. Host code.
+
+        `previous` is the encoding of the frame before them, or None at the episode's start.
+        """
+
+    def initial_state(self, batch_size: int) -> State:
+        """A blank state, of the shapes that `observe` returns."""
+
+    def observe(self, state: State, encoding: Tensor, action: Tensor, is_first: Tensor) -> State:
+        """Take in a real frame's encoding [B, ...] and the action [B] that led to it.
+
+        Rows with `is_first` set forget their past.
+        """
+
+    def features(self, state: State) -> Tensor:
+        """The agent's input, [B, *feature_spec.shape]."""
+
+    def get_arrays(self) -> Arrays:
+        """Everything that was learned or prepared."""
+
+    def set_arrays(self, arrays: Arrays) -> None: ...
+
+
+class WorldModel(Observer, Protocol):
+    """A learned simulator. Built as `Class(config, env_spec)`, with all its weights."""
+
+    targets: int
+    """How many frames follow the context in a training window."""
+
+    @property
+    def trainable_variables(self) -> Sequence[Any]: ...
+
+    def prepare(self, footage: Footage) -> None:
+        """Fit whatever needs no gradient. Called before each round of updates."""
+
+    def imagine(self, state: State, action: Tensor, seed: Tensor) -> Imagined:
+        """Dream one step. A pure tensor function."""
+
+    def render(self, state: State) -> Array:
+        """The frames [B, *observation_shape], uint8, that the states stand for. Host code."""
+
+    def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
+        """Named scalar terms, each a mean over the batch. Their sum is minimised.
+
+        `step` counts the updates so far, as a float32 scalar.
+        """
+
+
+class Agent(Protocol):
+    """A learner. Built as `Class(config, env_spec, feature_spec)`, with all its weights."""
+
+    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
+        """Choose actions. A pure tensor function, so that a whole dream compiles.
+
+        `noise` is [B, A], uniform in (0, 1), and is the only randomness. Temperature 1 is the
+        policy as it trains, and 0 its best guess.
+        """
+
+    def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
+        """Update from a trajectory. `progress` is the share of the run that is done."""
+
+    def get_arrays(self) -> Arrays:
+        """Weights, optimizer slots and counters."""
+
+    def set_arrays(self, arrays: Arrays) -> None: ...

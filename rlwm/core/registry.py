@@ -1,0 +1,88 @@
+"""Names of world models and agents, resolved to classes only when they are needed."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from rlwm.core.config import AgentConfig, ComponentConfig, WorldModelConfig
+from rlwm.core.errors import InputError, suggestion
+
+
+class Entry(NamedTuple):
+    """A built-in component. Its settings have their own path, which is free of TensorFlow."""
+
+    implementation: str
+    config: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Registry:
+    kind: str
+    config_base: type[ComponentConfig]
+    entries: dict[str, Entry]
+
+    def implementation(self, name: str) -> Any:
+        return import_object(name if is_plugin(name) else self._entry(name).implementation)
+
+    def config_class(self, name: str) -> type[ComponentConfig]:
+        """A plug-in's settings are its `Config` attribute, if it has one."""
+        if not is_plugin(name):
+            return import_object(self._entry(name).config)
+        found = getattr(import_object(name), "Config", self.config_base)
+        if not (isinstance(found, type) and issubclass(found, self.config_base)):
+            raise InputError(f"{name}.Config must subclass rlwm.{self.config_base.__name__}.")
+        return found
+
+    def _entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            raise InputError(
+                f"{name!r} is not a known {self.kind}. {suggestion(name, self.entries)} "
+                "Name your own class as package.module:Class."
+            )
+        return self.entries[name]
+
+
+def is_plugin(name: str) -> bool:
+    """Whether using this name imports code from outside rlwm."""
+    return ":" in name
+
+
+def import_object(path: str) -> Any:
+    """The object named by `package.module:attribute`."""
+    module_name, _, attribute = path.partition(":")
+    try:
+        module = import_module(module_name)
+    except (ImportError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot import {module_name!r} ({error}). Install it, or put its folder on PYTHONPATH."
+        ) from error
+    if not hasattr(module, attribute):
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise InputError(f"{module_name} has no {attribute!r}. {suggestion(attribute, public)}")
+    return getattr(module, attribute)
+
+
+WORLD_MODELS = Registry(
+    "world model",
+    WorldModelConfig,
+    {
+        "pixel": Entry(
+            "rlwm.world_model.pixel.model:PixelModel",
+            "rlwm.world_model.pixel.config:PixelConfig",
+            "SimPLe's next-frame predictor, deterministic or with a discrete latent",
+        ),
+    },
+)
+
+AGENTS = Registry(
+    "agent",
+    AgentConfig,
+    {
+        "ppo": Entry(
+            "rlwm.agents.ppo:PPO",
+            "rlwm.agents.config:PPOConfig",
+            "Proximal policy optimisation, in the dream and on real data",
+        ),
+    },
+)

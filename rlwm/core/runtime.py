@@ -1,0 +1,102 @@
+"""Starts TensorFlow quietly, on the configured device and threads."""
+
+import contextlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rlwm.core.config import RuntimeConfig
+from rlwm.core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_current = RuntimeConfig()
+
+
+def start(config: RuntimeConfig) -> str:
+    """Import and configure TensorFlow. Returns a description of the device in use."""
+    global _current
+    _current = config
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    with _banners_hidden():
+        import cv2
+        import tensorflow as tf
+
+        gpus = [] if config.device == "cpu" else tf.config.list_physical_devices("GPU")
+    if config.device == "gpu" and not gpus:
+        raise InputError(
+            "runtime.device is gpu, but TensorFlow finds none. Install the `gpu` extra and run "
+            "`rlwm doctor`, or set runtime.device=auto."
+        )
+    tf.get_logger().setLevel(logging.ERROR)
+    cv2.setNumThreads(0)  # Frames are too small to gain from OpenCV's own pool.
+    try:
+        tf.config.set_visible_devices(gpus, "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        tf.config.threading.set_intra_op_parallelism_threads(threads())
+        tf.config.threading.set_inter_op_parallelism_threads(threads())
+    except RuntimeError:
+        log.debug("TensorFlow was already running, so it keeps its devices and threads.")
+    if config.deterministic:
+        tf.config.experimental.enable_op_determinism()
+    with _banners_hidden():
+        in_use = tf.config.get_visible_devices("GPU")
+        tf.constant(0.0)  # Devices announce themselves on first use.
+    if in_use:
+        return f"GPU ({tf.config.experimental.get_device_details(in_use[0]).get('device_name')})"
+    count = tf.config.threading.get_intra_op_parallelism_threads() or available_cores()
+    return f"CPU ({count} thread{'s' * (count > 1)})"
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def threads() -> int:
+    return _current.threads or available_cores()
+
+
+def compiled(function: Callable[..., Any], *, xla: bool = True) -> Callable[..., Any]:
+    """`function` as a graph, compiled by XLA if both the caller and the config allow it."""
+    import tensorflow as tf
+
+    return tf.function(function, jit_compile=xla and _current.xla)
+
+
+class PerEncoding:
+    """A compiled function that is traced afresh whenever a model's encodings change."""
+
+    def __init__(self, model: Any, function: Callable[..., Any], *, xla: bool = True) -> None:
+        self._model, self._function, self._xla = model, function, xla
+        self._version: int | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._version != self._model.encoding_version:
+            self._version = self._model.encoding_version
+            self.graph = compiled(self._function, xla=self._xla)
+        return self.graph(*arguments)
+
+
+@contextlib.contextmanager
+def _banners_hidden() -> Iterator[None]:
+    """Hold back what native code writes to stderr, and show it only after a failure."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

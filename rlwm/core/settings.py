@@ -1,0 +1,38 @@
+"""The base of every group of settings."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class Settings(BaseModel):
+    """Frozen, checked settings. The docstring under a field is its entry in the manual."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_nested_defaults(cls, given: Any) -> Any:
+        """Setting one key of a nested group leaves the others at this class's defaults."""
+        if not isinstance(given, dict):
+            return given
+        merged = dict(given)
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Settings) and isinstance(given.get(name), dict):
+                merged[name] = overlay(field.default.model_dump(), given[name])
+        return merged
+
+
+def overlay(base: dict[Any, Any], top: dict[Any, Any]) -> dict[Any, Any]:
+    """`base` with `top` laid over it, mapping by mapping."""
+    merged = dict(base)
+    for key, value in top.items():
+        both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = overlay(base[key], value) if both_mappings else value
+    return merged

@@ -1,0 +1,1 @@
+"""Batch environments: Atari, any Gymnasium env, toy games and the dream."""

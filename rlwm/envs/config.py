@@ -1,0 +1,84 @@
+"""Which game is played, and under which protocol."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
+
+from rlwm.core.settings import Settings
+from rlwm.envs.games import canonical_game
+
+ATARI_ONLY = (
+    "frame_skip",
+    "max_pool",
+    "sticky_actions",
+    "max_noops",
+    "full_action_space",
+    "fire_on_reset",
+)
+
+
+class EnvConfig(Settings):
+    """The real game. Give `game` or `id`."""
+
+    game: str | None = None
+    """An Atari game: `pong`, `MsPacman`, `ALE/Pong-v5`. An id names the game, not a protocol."""
+    id: str | None = None
+    """Any other Gymnasium env with image observations, as `Id-v0` or `module:Id-v0`."""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Passed to `gymnasium.make` along with `id`."""
+    num_envs: int = Field(8, ge=1, le=1024)
+    """Copies of the game that collect experience side by side."""
+    height: int | None = Field(None, ge=1, le=1024)
+    """Frames are area-resized to this height; null keeps the game's own."""
+    width: int | None = Field(None, ge=1, le=1024)
+    """Frames are area-resized to this width; null keeps the game's own."""
+    color: Literal["rgb", "gray"] = "rgb"
+    """Whether colour frames are turned into one grey channel."""
+    clip_rewards: bool = True
+    """Learn from rewards clipped to [-1, 1]. Scores are always raw."""
+    life_loss_ends_episode: bool = False
+    """Learn as if a lost life ended the episode. The game plays on, and scores cover all of it."""
+    max_episode_frames: int = Field(108_000, ge=1, lt=2**31)
+    """A whole game is cut off after this many emulator frames (steps, for an `id`)."""
+    frame_skip: PositiveInt = 4
+    """Atari: emulator frames per agent step."""
+    max_pool: bool = True
+    """Atari: show the brighter of a step's last two frames, which undoes flicker."""
+    sticky_actions: float = Field(0.0, ge=0, le=1)
+    """Atari: the chance, at each emulator frame, that the previous action is repeated."""
+    max_noops: int = Field(30, ge=0, le=1000)
+    """Atari: a game starts with 0 to this many emulator frames of doing nothing."""
+    full_action_space: bool = False
+    """Atari: offer all 18 actions, not only those that the game uses."""
+    fire_on_reset: bool = False
+    """Atari: press FIRE when a game starts."""
+
+    @field_validator("game")
+    @classmethod
+    def _canonical_game(cls, game: str | None) -> str | None:
+        return None if game is None else canonical_game(game)
+
+    @model_validator(mode="after")
+    def _one_env(self) -> Self:
+        if (self.game is None) == (self.id is None):
+            raise ValueError("set exactly one of env.game (Atari) and env.id (any other env).")
+        if self.game is not None and self.kwargs:
+            raise ValueError("env.kwargs applies to env.id only; remove it.")
+        if self.id is not None:
+            for key in ATARI_ONLY:
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"env.{key} applies to Atari (env.game) only; remove it.")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.game or self.id or ""
+
+    @property
+    def frames_per_step(self) -> int:
+        return self.frame_skip if self.game else 1
+
+    def protocol(self) -> dict[str, Any]:
+        """The settings that must agree before scores can be compared."""
+        keys = (*ATARI_ONLY, "max_episode_frames") if self.game else ("max_episode_frames", "kwargs")
+        return {key: getattr(self, key) for key in keys if key != "max_pool"}

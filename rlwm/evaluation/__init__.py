@@ -1,0 +1,1 @@
+"""Scores, statistics, model diagnostics, videos and reports."""

@@ -1,0 +1,24 @@
+"""How an agent is scored."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from rlwm.core.settings import Settings
+
+
+class EvaluationConfig(Settings):
+    """Scoring on the real game. These steps never feed training or count against the budget."""
+
+    episodes: PositiveInt = 30
+    """Whole games played by the final agent; also the default of `rlwm evaluate`."""
+    temperature: NonNegativeFloat = 0.5
+    """1 samples the policy as it trains; 0 always takes its best action."""
+    seed: NonNegativeInt = 0
+    """Decides each episode's start and sampling, together with the run's seed."""
+    num_envs: int = Field(16, ge=1, le=16)
+    """Episodes played side by side. Scores do not depend on it."""
+    every: NonNegativeInt = 0
+    """Also score the agent after every this many iterations; 0 never does."""
+    interim_episodes: PositiveInt = 8
+    """Episodes in each of those interim scores."""
+    interim_max_frames: PositiveInt = 4000
+    """Interim episodes are cut off after this many frames."""

@@ -1,0 +1,1 @@
+"""Real transitions on disk and in memory, and the windows cut from them."""

@@ -1,0 +1,1 @@
+"""The training loop, its phases, the run folder and checkpoints."""

@@ -1,0 +1,144 @@
+"""An experiment: every setting of one run."""
+
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
+
+from rlwm.core.config import AgentConfig, RuntimeConfig, WorldModelConfig
+from rlwm.core.registry import AGENTS, WORLD_MODELS, Registry
+from rlwm.core.settings import Settings
+from rlwm.envs.config import EnvConfig
+from rlwm.evaluation.config import EvaluationConfig
+from rlwm.experience.config import ExperienceConfig
+
+DEFAULT_NAMES = {"world_model": "pixel", "agent": "ppo"}
+
+
+class ExplorationConfig(Settings):
+    """Random play in the real game. A random action is held for a random number of steps."""
+
+    random_steps: NonNegativeInt = 0
+    """Iterations that begin before this many real steps ignore the policy."""
+    min_rewards: NonNegativeInt = 0
+    """So do iterations that begin with fewer rewarded steps than this in the experience."""
+    epsilon: float = Field(0.0, ge=0, le=1)
+    """Later, the chance at each step that a random action takes over from the policy."""
+    max_hold: PositiveInt = 1
+    """The longest hold. A hold of n steps is drawn with a chance proportional to 1 / n^2."""
+
+
+class LoopConfig(Settings):
+    """How much of each kind of work the loop does. A step is one agent action in one env."""
+
+    real_steps: NonNegativeInt = 100_000
+    """The budget of real steps for training. Never exceeded; raise it to extend a run."""
+    real_steps_per_iteration: PositiveInt = 6400
+    """Real steps collected before each round of model fitting and dreaming."""
+    real_rollout_steps: PositiveInt | None = None
+    """The agent also learns from the real game after this many steps per env; null never does."""
+    model_updates: NonNegativeInt = 1000
+    """World-model updates per iteration."""
+    dream_rollouts: NonNegativeInt = 100
+    """Batches of dreams that the agent learns from per iteration."""
+    dream_batch_size: PositiveInt = 16
+    """Dreams in a batch."""
+    dream_horizon: PositiveInt = 50
+    """Steps in a dream."""
+    dream_starts: Literal["all", "latest"] = "all"
+    """Dreams start from real frames of all iterations, or of the latest only."""
+    dream_opening: bool = False
+    """One dream in each batch starts at the beginning of a game."""
+    model_update_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)
+    """Scales `model_updates` in single iterations, counted from 1; -1 is the last."""
+    dream_rollout_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)
+    """Scales `dream_rollouts` in the same way."""
+    compute: PositiveFloat = 1.0
+    """Scales all model updates and dreams: 2 spends twice the compute on the same real steps."""
+    exploration: ExplorationConfig = ExplorationConfig()
+
+    @field_validator("model_update_multipliers", "dream_rollout_multipliers")
+    @classmethod
+    def _counted_from_one(cls, multipliers: dict[int, float]) -> dict[int, float]:
+        if 0 in multipliers:
+            raise ValueError("there is no iteration 0: the first is 1 and the last is -1.")
+        return multipliers
+
+
+class OfflineConfig(Settings):
+    """Work on another run's experience or model. Such a run takes no real training steps."""
+
+    experience: str | None = None
+    """A run folder whose experience is used in place of collecting any."""
+    model: str | None = None
+    """A run folder whose world model is used as it is. Its experience supplies the starts."""
+    iterations: PositiveInt = 1
+    """Rounds of model fitting and dreaming; raise it to extend a run."""
+
+    @property
+    def source(self) -> str | None:
+        """The run folder that the experience comes from, if this run is offline."""
+        return self.experience or self.model
+
+
+class CheckpointConfig(Settings):
+    """A checkpoint is written after every phase, and inside long ones."""
+
+    every_seconds: NonNegativeFloat = 300.0
+    """Time between checkpoints inside model fitting and dreaming."""
+    keep_latest: int = Field(2, ge=2)
+    """The newest checkpoints that are kept, so that a damaged one has a fallback."""
+    keep_iterations: NonNegativeInt | None = None
+    """The newest end-of-iteration checkpoints kept for `evaluate --iteration`; null keeps all."""
+
+
+class Experiment(Settings):
+    """One run."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Decides every random draw of the run."""
+    env: EnvConfig
+    loop: LoopConfig = LoopConfig()
+    experience: ExperienceConfig = ExperienceConfig()
+    world_model: SerializeAsAny[WorldModelConfig] = Field(default={}, validate_default=True)
+    agent: SerializeAsAny[AgentConfig] = Field(default={}, validate_default=True)
+    evaluation: EvaluationConfig = EvaluationConfig()
+    offline: OfflineConfig = OfflineConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    @field_validator("world_model", mode="before")
+    @classmethod
+    def _named_world_model(cls, section: Any) -> Any:
+        return _component(WORLD_MODELS, DEFAULT_NAMES["world_model"], section)
+
+    @field_validator("agent", mode="before")
+    @classmethod
+    def _named_agent(cls, section: Any) -> Any:
+        return _component(AGENTS, DEFAULT_NAMES["agent"], section)
+
+    @model_validator(mode="after")
+    def _budget_fits_envs(self) -> Self:
+        for key in ("real_steps", "real_steps_per_iteration"):
+            steps = getattr(self.loop, key)
+            if self.offline.source is None and steps < self.env.num_envs:
+                raise ValueError(
+                    f"loop.{key}={steps} is less than one step for each of "
+                    f"env.num_envs={self.env.num_envs}. Raise the first or lower the second."
+                )
+        return self
+
+
+def _component(registry: Registry, default_name: str, section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    section = {"name": default_name, **section}
+    return registry.config_class(str(section["name"])).model_validate(section)

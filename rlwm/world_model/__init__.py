@@ -1,0 +1,1 @@
+"""World models and the one trainer that fits them."""
