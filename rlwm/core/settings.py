@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 
 class Settings(BaseModel):
@@ -27,6 +33,26 @@ class Settings(BaseModel):
             if isinstance(field.default, Settings) and isinstance(given.get(name), dict):
                 merged[name] = overlay(field.default.model_dump(), given[name])
         return merged
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_booleans_apart(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """pydantic's strict mode would do this too, but refuses `1e5` for an integer."""
+        value = validate(given)
+        _refuse_boolean_conversion(given, value)
+        return value
+
+
+def _refuse_boolean_conversion(given: Any, value: Any) -> None:
+    if isinstance(value, bool) and not isinstance(given, bool):
+        raise ValueError(f"expected true or false, got {given!r}.")
+    if isinstance(given, bool) and not isinstance(value, bool):
+        raise ValueError(f"expected a number, got {str(given).lower()}.")
+    if isinstance(given, dict) and isinstance(value, dict):
+        given, value = list(given.items()), list(value.items())
+    if isinstance(given, list | tuple) and isinstance(value, list | tuple):
+        for given_item, item in zip(given, value, strict=False):
+            _refuse_boolean_conversion(given_item, item)
 
 
 def overlay(base: dict[Any, Any], top: dict[Any, Any]) -> dict[Any, Any]:
