@@ -76,7 +76,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 
 def dump_yaml(data: Any) -> str:
-    """Text that `parse_yaml` turns back into `data`, with tuples as lists. Keys keep their order."""
+    """Text that `parse_yaml` turns back into `data`, in the same order, with tuples as lists."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Representer = _Representer
     yaml.default_flow_style = False

@@ -16,6 +16,11 @@ from rlwm.loop.layers import KeyPath, Layer, dotted, merge, value_at
 
 MAX_PROBLEMS = 10
 _REGISTRIES = {"world_model": WORLD_MODELS, "agent": AGENTS}
+_CHOOSING_KEYS: dict[KeyPath, str] = {
+    ("env",): "env.game",
+    ("world_model",): "world_model.name",
+    ("agent",): "agent.name",
+}
 _EXPECTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -59,10 +64,8 @@ def _describe(problem: ErrorDetails, data: dict[Any, Any]) -> tuple[KeyPath, str
     if kind == "literal_error":
         choices = [text.strip("'") for text in re.split(", | or ", problem["ctx"]["expected"])]
         return path, f"{_shown(given)} is not a choice. {suggestion(str(given), choices)}"
-    if kind == "model_type" and len(path) == 1 and isinstance(given, str):
-        if path[0] in (*_REGISTRIES, "env"):
-            key = "game" if path[0] == "env" else "name"
-            return path, f"this is a section. Did you mean {path[0]}.{key}={given}?"
+    if kind == "model_type" and isinstance(given, str) and path in _CHOOSING_KEYS:
+        return path, f"this is a section. Did you mean {_CHOOSING_KEYS[path]}={given}?"
     if kind.endswith(("_type", "_parsing", "_from_float")) and kind.split("_")[0] in _EXPECTED:
         return path, f"expected {_EXPECTED[kind.split('_')[0]]}, got {_shown(given)}."
     return path, f"{problem['msg'].replace('Input should', 'must')}, got {_shown(given)}."

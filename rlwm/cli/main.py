@@ -1,0 +1,74 @@
+"""The `rlwm` command: its subcommands, and how errors become exit statuses.
+
+Command modules import what they need inside their functions, so that `--help` stays quick.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import rlwm
+from rlwm.cli import doctor, evaluate, listing, train
+from rlwm.core import progress
+from rlwm.core.errors import InputError, RunError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("train")(train.train)
+app.command("evaluate")(evaluate.evaluate)
+app.command("list")(listing.list_names)
+app.command("doctor")(doctor.doctor)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rlwm {rlwm.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _rlwm(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Reinforcement learning with world models. To see it work: rlwm train smoke
+
+    Results go to stdout and progress to stderr. Exit status: 0 done, 2 bad input, 1 failure while
+    running, 130 interrupted.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        with progress.display():
+            app(arguments, prog_name="rlwm")
+    except SystemExit as stop:  # How Typer ends, also after usage errors and Ctrl-C.
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        return _fail(stop.code, FAILED)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except InputError as error:
+        return _fail(error, BAD_INPUT)
+    except (RunError, OSError) as error:
+        return _fail(error, FAILED)
+    except MemoryError:
+        return _fail("Out of memory. `rlwm train --dry-run` estimates what a run needs.", FAILED)
+    return 0
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"Error: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,63 @@
+"""Scores as people read them: beside random play, a human and SimPLe."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rlwm.cli.output import counted, print_table
+
+
+def print_scores(scores: Mapping[str, Any], player: str = "this agent") -> None:
+    """`scores` is a `Scores.to_dict()`, or the content of scores.json."""
+    from rlwm.evaluation.references import human_normalized, published_score, reference_scores
+
+    game, episodes = scores["game"], scores["scores"]
+    print(
+        f"{game} after {counted(scores['real_steps'], 'real step')}: "
+        f"mean score {_score(scores['mean'])} over {counted(len(episodes), 'episode')} "
+        f"(from {_score(min(episodes))} to {_score(max(episodes))})"
+    )
+    if scores["capped"]:
+        print(
+            f"{counted(scores['capped'], 'episode')} stopped at the frame limit, before game over."
+        )
+    reference = reference_scores(game)
+    if reference is None:
+        print("There are no random and human reference scores for this game.")
+        return
+    means = {
+        player: scores["mean"],
+        "random (published)": reference.random,
+        "SimPLe, 100k steps (published)": published_score("SimPLe", game),
+        "human (published)": reference.human,
+    }
+    rows = [
+        (name, _score(mean), _share(human_normalized(game, mean)))
+        for name, mean in means.items()
+        if mean is not None
+    ]
+    print()
+    print_table([("", "score", "human-normalised"), *rows], align="<>>")
+
+
+def print_learning_curve(curve: Sequence[Mapping[str, Any]]) -> None:
+    """A row for each evaluated iteration."""
+    rows = [
+        (
+            str(scores["iteration"]),
+            f"{scores['real_steps']:,}",
+            _score(scores["mean"]),
+            _share(scores["human_normalized"]),
+            str(scores["capped"]),
+        )
+        for scores in curve
+    ]
+    header = ("iteration", "real steps", "mean score", "human-normalised", "capped")
+    print_table([header, *rows], align=">>>>>")
+
+
+def _score(score: float) -> str:
+    return f"{score:,.2f}" if abs(score) < 100 else f"{score:,.1f}"
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.3f}"

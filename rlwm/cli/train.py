@@ -1,0 +1,81 @@
+"""`rlwm train`."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlwm.cli.options import Overrides, find_plugins_in_working_directory
+from rlwm.cli.scores import print_scores
+
+if TYPE_CHECKING:
+    from rlwm.loop.config import Experiment
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    experiment: Annotated[
+        str,
+        typer.Argument(
+            metavar="EXPERIMENT", help="A YAML file, or a name from `rlwm list experiments`."
+        ),
+    ],
+    overrides: Overrides = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="The run folder. Default: runs/NAME-GAME-seedN."),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Only check the config, print it and estimate its cost."),
+    ] = False,
+) -> None:
+    """Train an agent and score it. The same command again resumes the run."""
+    from rlwm.api import run_folder, train_into
+    from rlwm.loop.loading import load_experiment
+
+    find_plugins_in_working_directory()
+    config = load_experiment(experiment, overrides or ())
+    folder = run_folder(out, experiment, config)
+    if dry_run:
+        _describe(config, folder)
+        return
+    try:
+        run = train_into(folder, config)
+    except KeyboardInterrupt:
+        log.info("Interrupted. The same command resumes the run in %s.", folder)
+        raise
+    if run.scores is not None:
+        print_scores(run.scores)
+    _suggest_next_steps(config, folder)
+
+
+def _describe(config: "Experiment", folder: Path) -> None:
+    from rlwm.loop.estimates import estimate, measure_flop_rate
+    from rlwm.loop.loading import dump_experiment
+
+    costs = estimate(config)
+    print(dump_experiment(config), end="", flush=True)
+    log.info("%s", costs.report(measure_flop_rate()))
+    log.info("Nothing was written. The run would go in %s.", folder)
+
+
+def _suggest_next_steps(config: "Experiment", folder: Path) -> None:
+    run = shlex.quote(str(folder))
+    names = (config.world_model.name, config.agent.name, config.env.label)
+    opened = f"{run} --allow-plugins" if any(":" in name for name in names) else run
+    if config.offline.source is None:
+        longer = f"loop.real_steps={2 * config.loop.real_steps}"
+    else:
+        longer = f"offline.iterations={2 * config.offline.iterations}"
+    saved_config = shlex.quote(str(folder / "config.yaml"))
+    log.info(
+        "\nThe run is in %s. To try next:\n%s",
+        folder,
+        f"  see inside the dream  rlwm inspect {opened}\n"
+        f"  score more episodes   rlwm evaluate {opened} --episodes {4 * config.evaluation.episodes}\n"
+        f"  train twice as long   rlwm train {saved_config} {longer} --out {run}",
+    )
