@@ -10,10 +10,10 @@ from rlwm.cli.output import print_table
 def list_names(
     what: Annotated[
         Literal["games", "experiments", "models", "agents"],
-        typer.Argument(metavar="games|experiments|models|agents", help="What to list."),
+        typer.Argument(metavar="WHAT", help="What to list."),
     ],
 ) -> None:
-    """List the games, experiments, world models or agents that can be named."""
+    """List the games, experiments, world models or agents."""
     from rlwm.core.registry import AGENTS, WORLD_MODELS
     from rlwm.envs.games import game_names
     from rlwm.evaluation.references import atari100k_games

@@ -26,9 +26,7 @@ def _allow_plugins(allowed: bool) -> bool:
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[KEY=VALUE]...", help="Settings to change, such as env.game=pong seed=1."
-    ),
+    typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as env.game=pong seed=1."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 AllowPlugins = Annotated[

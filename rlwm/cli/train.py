@@ -71,11 +71,12 @@ def _suggest_next_steps(config: "Experiment", folder: Path) -> None:
         longer = f"loop.real_steps={2 * config.loop.real_steps}"
     else:
         longer = f"offline.iterations={2 * config.offline.iterations}"
+    episodes = 4 * config.evaluation.episodes
     saved_config = shlex.quote(str(folder / "config.yaml"))
     log.info(
         "\nThe run is in %s. To try next:\n%s",
         folder,
         f"  see inside the dream  rlwm inspect {opened}\n"
-        f"  score more episodes   rlwm evaluate {opened} --episodes {4 * config.evaluation.episodes}\n"
+        f"  score more episodes   rlwm evaluate {opened} --episodes {episodes}\n"
         f"  train twice as long   rlwm train {saved_config} {longer} --out {run}",
     )

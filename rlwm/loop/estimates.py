@@ -50,9 +50,10 @@ class Estimate:
         ):
             lines.append(f"{title} {shown(sum(parts.values()))}")
             lines += [f"  {shown(size):>11}  {name}" for name, size in parts.items() if size]
+        seconds = sum(self.compute.values()) / flop_rate
         lines.append(
-            f"Time on this CPU: at least {duration(sum(self.compute.values()) / flop_rate)}, at its "
-            f"matrix-product rate of {_flop(flop_rate)}/s. Small networks take several times that."
+            f"Time on this CPU: at least {duration(seconds)}, at its matrix-product rate of "
+            f"{_flop(flop_rate)}/s. Small networks take several times that."
         )
         lines += [f"Not counted: {part}." for part in self.left_out]
         return "\n".join(lines)
@@ -108,7 +109,7 @@ def estimate(experiment: Experiment) -> Estimate:
 
 
 def measure_flop_rate(size: int = 768, repeats: int = 3) -> float:
-    """This CPU's best float32 matrix-product rate, in FLOP/s. Takes a few hundredths of a second."""
+    """This CPU's float32 matrix-product rate in FLOP/s, from a trial of a moment."""
     matrix = np.ones((size, size), np.float32)
     seconds = []
     for _ in range(repeats):
