@@ -4,22 +4,87 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from rlwm.core.config import OptimizerConfig
+from rlwm.core.types import Tensor
 
 
-def build_optimizer(config: OptimizerConfig, variables: Sequence[Any]) -> keras.Optimizer:
-    """An optimizer whose slots already exist, so that they can be restored."""
+def build_optimizer(
+    config: OptimizerConfig, variables: Sequence[Any], *, loss_scaling: bool = False
+) -> keras.Optimizer:
+    """An optimizer whose slots already exist, so that they can be restored.
+
+    Layers that compute in float16 need `loss_scaling`, or their small gradients become zero.
+    Take gradients of `optimizer.scale_loss(loss)`; an update that overflows is skipped.
+    """
     shared = {
         "learning_rate": config.learning_rate,
         "weight_decay": config.weight_decay or None,
         "global_clipnorm": config.max_gradient_norm,
     }
     if config.name == "adafactor":
-        optimizer = keras.optimizers.Adafactor(**shared)
+        optimizer = Adafactor(**shared)
     else:
         optimizer = keras.optimizers.Adam(
             beta_1=config.beta_1, beta_2=config.beta_2, epsilon=config.epsilon, **shared
         )
+    if loss_scaling:
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(variables)
     return optimizer
+
+
+class Adafactor(keras.optimizers.Optimizer):
+    """Adafactor (Shazeer and Stern 2018) with no momentum, and a rate relative to each tensor.
+
+    Keras's own caps the rate at 1 / sqrt(step), which overrides schedules, and keeps a
+    full-size slot for every matrix.
+    """
+
+    DECAY_EXPONENT = 0.8
+    MIN_SQUARE = 1e-30
+    MIN_WEIGHT_SCALE = 1e-3
+
+    def build(self, variables: Sequence[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._mean_squares = [
+            [self.add_variable(shape, name="mean_square") for shape in _slot_shapes(variable.shape)]
+            for variable in variables
+        ]
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        gradient = tf.convert_to_tensor(gradient)
+        slots = self._mean_squares[self._get_variable_index(variable)]
+        square = tf.square(gradient)
+        if len(slots) == 1:
+            direction = gradient * tf.math.rsqrt(self._average(slots[0], square))
+        else:
+            rows = self._average(slots[0], tf.reduce_mean(square, -1))
+            columns = self._average(slots[1], tf.reduce_mean(square, -2))
+            rows /= tf.reduce_mean(rows, -1, keepdims=True)
+            direction = gradient * tf.math.rsqrt(rows)[..., None]
+            direction *= tf.math.rsqrt(columns)[..., None, :]
+        step_size = learning_rate * tf.maximum(_rms(variable), self.MIN_WEIGHT_SCALE)
+        self.assign_sub(variable, direction * (step_size / tf.maximum(_rms(direction), 1.0)))
+
+    def _average(self, slot: Any, square: Tensor) -> Tensor:
+        """Move a running average, whose memory lengthens as training goes on, and return it."""
+        share = tf.cast(self.iterations + 1, tf.float32) ** -self.DECAY_EXPONENT
+        average = (1 - share) * slot + share * (square + self.MIN_SQUARE)
+        self.assign(slot, average)
+        return average
+
+
+def _slot_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
+    """A matrix keeps row and column averages. Leading axes, such as a kernel's taps, stay whole."""
+    if len(shape) < 2:
+        return [tuple(shape)]
+    *leading, rows, columns = shape
+    return [(*leading, rows), (*leading, columns)]
+
+
+def _rms(x: Tensor) -> Tensor:
+    return tf.sqrt(tf.reduce_mean(tf.square(x)))

@@ -63,6 +63,10 @@ def threads() -> int:
     return _current.threads or available_cores()
 
 
+def precision() -> str:
+    return _current.precision
+
+
 def compiled(function: Callable[..., Any], *, xla: bool = True) -> Callable[..., Any]:
     """`function` as a graph, compiled by XLA if both the caller and the config allow it."""
     import tensorflow as tf

@@ -8,7 +8,7 @@ import tensorflow as tf
 from rlwm.core.config import TrainingConfig
 from rlwm.core.optimizers import build_optimizer
 from rlwm.core.protocols import WorldModel
-from rlwm.core.runtime import PerEncoding
+from rlwm.core.runtime import PerEncoding, precision
 from rlwm.core.schedules import Clock, multiplier
 from rlwm.core.types import Array, Arrays, Metrics, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
@@ -19,14 +19,14 @@ class Trainer:
 
     def __init__(self, model: WorldModel, config: TrainingConfig) -> None:
         self.model, self.config = model, config
-        self._optimizer = build_optimizer(config.optimizer, model.trainable_variables)
+        self._optimizer = build_optimizer(
+            config.optimizer, model.trainable_variables, loss_scaling=precision() == "mixed_float16"
+        )
         self._update = PerEncoding(model, self._one_update)
         self._updates = PerEncoding(model, self._many_updates, xla=False)
         self._loss = PerEncoding(model, model.loss)
 
-    def fit(
-        self, sample: Callable[[int], Windows], clocks: list[Clock], seed: Array
-    ) -> Metrics:
+    def fit(self, sample: Callable[[int], Windows], clocks: list[Clock], seed: Array) -> Metrics:
         """One update per clock, on windows drawn by `sample(count)`. Returns mean losses."""
         count, size = len(clocks), self.config.batch_size
         batches = Windows(*(a.reshape(count, size, *a.shape[1:]) for a in sample(count * size)))

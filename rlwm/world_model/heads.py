@@ -1,0 +1,70 @@
+"""Predicts a step's reward, and whether the episode goes on, from a vector."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+from rlwm.world_model.layers import Module, dense
+from rlwm.world_model.losses import clipped_cross_entropy, huber
+
+_MAX_LOG_SIZE = 20.0
+
+
+class Outcome(NamedTuple):
+    """What is predicted about one step, in float32.
+
+    A reward is a class (negative, zero, positive) and a size. The size starts at exactly 1 and
+    stays there while rewards are -1, 0 or 1; otherwise it is learned, on a log scale.
+    """
+
+    sign_logits: Tensor  # [B, 3]
+    log_sizes: Tensor  # [B, 2] of the reward if it is negative, and if it is positive
+    continuation_logit: Tensor  # [B]
+
+    def expected_reward(self) -> Tensor:
+        return tf.reduce_sum(tf.nn.softmax(self.sign_logits) * self._class_rewards(), -1)
+
+    def likeliest_reward(self) -> Tensor:
+        likeliest = tf.one_hot(tf.argmax(self.sign_logits, -1), 3)
+        return tf.reduce_sum(likeliest * self._class_rewards(), -1)
+
+    def continuation(self) -> Tensor:
+        return tf.sigmoid(self.continuation_logit)
+
+    def reward_loss(self, reward: Tensor, cutoff: float) -> Tensor:
+        """The sign's clipped cross-entropy plus the Huber loss of the log size. [B]."""
+        sign_loss = clipped_cross_entropy(
+            self.sign_logits, tf.cast(tf.sign(reward), tf.int32) + 1, cutoff
+        )
+        paid = tf.not_equal(reward, 0.0)
+        predicted = tf.where(reward < 0, self.log_sizes[:, 0], self.log_sizes[:, 1])
+        log_size = tf.math.log(tf.where(paid, tf.abs(reward), 1.0))
+        return sign_loss + tf.where(paid, huber(predicted - log_size), 0.0)
+
+    def continuation_loss(self, continuation: Tensor) -> Tensor:
+        return tf.nn.sigmoid_cross_entropy_with_logits(continuation, self.continuation_logit)
+
+    def _class_rewards(self) -> Tensor:
+        loss, gain = tf.unstack(tf.exp(tf.minimum(self.log_sizes, _MAX_LOG_SIZE)), axis=-1)
+        return tf.stack([-loss, tf.zeros_like(gain), gain], -1)
+
+
+class OutcomeHead(Module):
+    """One hidden layer and the outputs. Without `episodes_end`, continuation is always 1."""
+
+    def __init__(self, inputs: int, units: int, *, episodes_end: bool) -> None:
+        super().__init__()
+        self.hidden = dense(inputs, units, activation="relu")
+        self.sign = dense(units, 3, use_bias=False)
+        self.log_size = dense(units, 2, kernel_initializer="zeros")
+        self.goes_on = dense(units, 1) if episodes_end else None
+
+    def predict(self, summary: Tensor) -> Outcome:
+        hidden = self.hidden(summary)
+        if self.goes_on is None:
+            continuation_logit = tf.fill(tf.shape(hidden)[:1], float("inf"))
+        else:
+            continuation_logit = self.goes_on(hidden)[:, 0]
+        outputs = (self.sign(hidden), self.log_size(hidden), continuation_logit)
+        return Outcome(*(tf.cast(output, tf.float32) for output in outputs))

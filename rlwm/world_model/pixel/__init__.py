@@ -1,0 +1,1 @@
+"""SimPLe's next-frame predictor (Kaiser et al. 2020)."""

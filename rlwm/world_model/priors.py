@@ -1,0 +1,51 @@
+"""A learned distribution over sequences of discrete symbols."""
+
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+from rlwm.world_model.layers import Module, dense
+from rlwm.world_model.losses import clipped_cross_entropy
+from rlwm.world_model.noise import Noise, dropout
+
+
+class SymbolPrior(Module):
+    """An LSTM that emits `length` symbols of `classes` kinds, given a condition [B, D]."""
+
+    def __init__(
+        self, condition_width: int, *, length: int, classes: int, units: int, dropout_rate: float
+    ) -> None:
+        super().__init__()
+        self.length, self.classes, self.dropout_rate = length, classes, dropout_rate
+        self.starts = [dense(condition_width, units) for _ in ("input", "cell", "hidden")]
+        self.embedding = dense(classes, units)
+        self.gates = dense(2 * units, 4 * units)
+        self.logits = dense(units, classes)
+
+    def loss(self, condition: Tensor, symbols: Tensor, noise: Noise) -> Tensor:
+        """The mean cross-entropy [B] of `symbols` [B, length], each given the true ones before."""
+        first, cell, hidden = (start(condition) for start in self.starts)
+        later = [self._embed(symbol) for symbol in tf.unstack(symbols, axis=1)[:-1]]
+        outputs = []
+        for x in [first, *(dropout(x, self.dropout_rate, noise) for x in later)]:
+            cell, hidden = self._step(x, cell, hidden)
+            outputs.append(hidden)
+        logits = self.logits(dropout(tf.stack(outputs, 1), self.dropout_rate, noise))
+        return tf.reduce_mean(clipped_cross_entropy(logits, symbols), 1)
+
+    def sample(self, condition: Tensor, noise: Noise) -> Tensor:
+        """Symbols [B, length] int32, each drawn given the ones drawn before it."""
+        x, cell, hidden = (start(condition) for start in self.starts)
+        symbols = []
+        for _ in range(self.length):
+            cell, hidden = self._step(x, cell, hidden)
+            symbols.append(noise.categorical(tf.cast(self.logits(hidden), tf.float32)))
+            x = self._embed(symbols[-1])
+        return tf.stack(symbols, 1)
+
+    def _embed(self, symbol: Tensor) -> Tensor:
+        return self.embedding(tf.one_hot(symbol, self.classes))
+
+    def _step(self, x: Tensor, cell: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        write, news, keep, read = tf.split(self.gates(tf.concat([x, hidden], -1)), 4, -1)
+        cell = tf.sigmoid(keep + 1) * cell + tf.sigmoid(write) * tf.tanh(news)
+        return cell, tf.sigmoid(read) * tf.tanh(cell)
