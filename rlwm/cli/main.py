@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rlwm
-from rlwm.cli import doctor, evaluate, listing, train
+from rlwm.cli import doctor, evaluate, listing, report, train
 from rlwm.core import progress
 from rlwm.core.errors import InputError, RunError
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("report")(report.report)
 app.command("list")(listing.list_names)
 app.command("doctor")(doctor.doctor)
 

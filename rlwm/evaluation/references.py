@@ -33,8 +33,24 @@ REFERENCE_SOURCE = (
     "measured with up to 30 no-op starts and a limit of 108,000 frames"
 )
 
-_IRIS = "runs released in github.com/eloialonso/iris"
-_REM = "runs released in github.com/leor-c/REM"
+# These two need single runs, so they cannot be worked out from the table or for a subset of games.
+# They are computed from the released runs, over all 26 games.
+PUBLISHED_IQM_AND_GAP = {
+    "SimPLe": (0.130, 0.729),
+    "DrQ-eps": (0.280, 0.631),
+    "TWM": (0.459, 0.513),
+    "IRIS": (0.501, 0.512),
+    "DreamerV3": (0.487, 0.510),
+    "STORM": (0.561, 0.472),
+    "REM": (0.673, 0.482),
+    "Delta-IRIS": (0.682, 0.443),
+    "DIAMOND": (0.641, 0.480),
+    "OC-STORM": (0.577, 0.482),
+    "Simulus": (0.990, 0.412),
+}
+
+_IRIS = "results released in github.com/eloialonso/iris"
+_REM = "results released in github.com/leor-c/REM"
 _TRANSCRIBED = "a third party's transcription of a paper's table"
 
 PUBLICATIONS = {
@@ -44,26 +60,28 @@ PUBLICATIONS = {
     "DrQ-eps": Publication("Kostrikov et al., as rerun by Agarwal et al., 2021", _IRIS),
     "MuZero": Publication("Schrittwieser et al., as reported by Ye et al., 2021", _IRIS),
     "EfficientZero": Publication("Ye et al., 2021", _IRIS),
-    "TWM": Publication("Robine et al., 2023", "runs released in github.com/jrobine/twm"),
+    "TWM": Publication("Robine et al., 2023", "results released in github.com/jrobine/twm"),
     "IRIS": Publication("Micheli, Alonso and Fleuret, 2023", _IRIS),
     "DreamerV3": Publication("Hafner et al., 2023", _REM, "the 2023 version"),
     "STORM": Publication(
         "Zhang et al., 2023",
-        "runs released in github.com/weipu-zhang/STORM",
+        "results released in github.com/weipu-zhang/STORM",
         "sticky actions; Freeway is 0 in these runs and 33.5 in published tables",
     ),
     "BBF": Publication("Schwarzer et al., 2023", _TRANSCRIBED),
     "REM": Publication("Cohen et al., 2024", _REM),
     "Delta-IRIS": Publication(
-        "Micheli et al., 2024", "runs released in github.com/vmicheli/delta-iris"
+        "Micheli et al., 2024", "results released in github.com/vmicheli/delta-iris"
     ),
-    "DIAMOND": Publication("Alonso et al., 2024", "runs released in github.com/eloialonso/diamond"),
+    "DIAMOND": Publication(
+        "Alonso et al., 2024", "results released in github.com/eloialonso/diamond"
+    ),
     "OC-STORM": Publication(
         "Zhang et al., 2025",
-        "runs released in github.com/weipu-zhang/OC-STORM",
+        "results released in github.com/weipu-zhang/OC-STORM",
         "trained with annotated object masks",
     ),
-    "Simulus": Publication("Cohen et al., 2025", "runs released in github.com/leor-c/Simulus"),
+    "Simulus": Publication("Cohen et al., 2025", "results released in github.com/leor-c/Simulus"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Reports that compare methods: from runs and score files to tables, figures and a page."""

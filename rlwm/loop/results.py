@@ -1,0 +1,181 @@
+"""Gathers what `rlwm report` compares, from run folders, sweep folders and score files."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlwm.core.errors import InputError
+from rlwm.evaluation.report.pooling import Labelled, flattened, group_runs, method_settings
+from rlwm.evaluation.report.records import Method, Note, Point, Result, listed, printable
+from rlwm.evaluation.report.score_files import read_score_file
+from rlwm.loop.run_folder import RunFolder
+
+_SWEEP_FILE = "sweep.json"
+_SWEEP_FORMAT = 1
+_CURVE_KEYS = {"training": "real/score", "interim": "evaluation/mean"}
+
+
+class Source(NamedTuple):
+    """A path, and the name under which all its runs are to be pooled, if one was given."""
+
+    path: Path
+    name: str | None = None
+
+    @classmethod
+    def parse(cls, argument: str) -> "Source":
+        """`PATH` or `NAME=PATH`. Sweeps put `=` in folder names, so an existing path wins."""
+        splits = [(argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "="]
+        for name, text in [("", argument), *splits]:
+            path = Path(text).expanduser() if text.startswith("~/") else Path(text)
+            if text and path.exists():
+                return cls(path, printable(name.strip()) or None)
+        raise InputError(
+            f"{argument!r} does not exist. Give a run folder, a sweep folder or a CSV file."
+        )
+
+
+class _Found(NamedTuple):
+    path: Path
+    variant: str | None = None
+
+
+def read_methods(sources: Sequence[Source]) -> tuple[list[Method], list[Note]]:
+    """The methods in `sources`, and a note on the runs that have no score yet."""
+    methods: list[Method] = []
+    named: dict[str, list[Result]] = defaultdict(list)
+    unnamed: list[Labelled] = []
+    unfinished: list[str] = []
+    for path, name in sources:
+        if path.is_dir():
+            runs = list(_finished_runs(path, unfinished))
+            if name is None:
+                unnamed += runs
+            elif runs:
+                named[name] += [run.result for run in runs]
+        elif name is None:
+            methods += read_score_file(path)
+        else:
+            named[name] += _only_method(path).results
+    methods += group_runs(unnamed)
+    methods += [Method(name, results) for name, results in named.items()]
+    if not methods:
+        raise InputError(
+            f"No run has finished: {listed(unfinished)}. The command that started a run resumes it."
+        )
+    _check_names(methods)
+    message = f"Unfinished runs are left out: {listed(unfinished)}."
+    return methods, [Note("unfinished_runs", message)] if unfinished else []
+
+
+def _only_method(path: Path) -> Method:
+    first, *others = read_score_file(path)
+    if others:
+        raise InputError(
+            f"{path} has several methods, so it cannot take one name. Leave NAME= out."
+        )
+    return first
+
+
+def _check_names(methods: Sequence[Method]) -> None:
+    seen: dict[str, Method] = {}
+    for method in methods:
+        first = seen.setdefault(method.name, method)
+        if first is not method:
+            raise InputError(
+                f"Two methods are called {method.name!r} ({first.results[0].origin} and "
+                f"{method.results[0].origin}). Write them as NAME=PATH: different names keep "
+                "them apart, and the same name pools them."
+            )
+
+
+def _finished_runs(folder: Path, unfinished: list[str]) -> Iterator[Labelled]:
+    """The runs under `folder` that have a final score. The others are added to `unfinished`."""
+    found = list(_find_runs(folder))
+    if not found:
+        hint = (
+            f" For its score files, give {folder / '*.csv'}." if any(folder.glob("*.csv")) else ""
+        )
+        raise InputError(f"{folder} is not a run or a sweep, and holds none.{hint}")
+    for path, variant in found:
+        run = RunFolder(path)
+        state = run.state if run.exists else "pending"
+        # A run that is being extended still holds the scores of its shorter self.
+        if state != "done" or run.scores is None:
+            unfinished.append(f"{path} ({'no scores' if state == 'done' else state})")
+            continue
+        try:
+            result = _result(run, path)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(
+                f"{path} has a damaged scores.json, run.json or metrics.jsonl ({error!r}). "
+                "Restore the file or leave the run out."
+            ) from None
+        yield Labelled(result, folder.resolve().name, variant)
+
+
+def _find_runs(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[_Found]:
+    if (folder / _SWEEP_FILE).is_file():
+        yield from _sweep_runs(folder)
+    elif RunFolder(folder).exists:
+        yield _Found(folder)
+    elif folder.resolve() not in above:  # A link may lead back up.
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith("."):
+                yield from _find_runs(child, above | {folder.resolve()})
+
+
+def _sweep_runs(folder: Path) -> list[_Found]:
+    """Every run that the sweep plans, so that one which never started is missed too."""
+    path = folder / _SWEEP_FILE
+    try:
+        sweep = json.loads(path.read_text(encoding="utf-8"))
+        newer = sweep["format_version"] > _SWEEP_FORMAT
+        runs = [] if newer else sweep["runs"]
+        found = [_Found(folder / run["name"], str(run.get("variant") or "")) for run in runs]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Give its run folders instead.") from None
+    if newer:
+        raise InputError(f"{path} was written by a newer rlwm. Upgrade rlwm to read it.")
+    return found
+
+
+def _result(run: RunFolder, path: Path) -> Result:
+    config, record, scores = run.config_data, run.record, run.scores or {}
+    settings = flattened(config) | {"real_steps": scores["real_steps"]}
+    cpu_seconds = record.get("cpu_seconds")
+    return Result(
+        game=printable(scores["game"]),
+        run=str(config["seed"]),
+        score=_finite(scores["mean"]),
+        origin=str(path),
+        settings=method_settings(settings),
+        episodes=len(scores["scores"]),
+        capped=int(scores["capped"]),
+        cpu_seconds=None if cpu_seconds is None else _finite(cpu_seconds),
+        device=_text(record.get("device")),
+        revision=_text(record.get("revision")),
+        curves={kind: _curve(run.metrics, key) for kind, key in _CURVE_KEYS.items()},
+    )
+
+
+def _curve(metrics: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
+    return [
+        Point(_finite(row["real_steps"]), _finite(row["cpu_seconds"]), _finite(row[key]))
+        for row in metrics
+        if row.get(key) is not None
+    ]
+
+
+def _finite(value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"{value} is not a finite number")
+    return float(value)
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
