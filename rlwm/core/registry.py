@@ -72,6 +72,11 @@ WORLD_MODELS = Registry(
             "rlwm.world_model.pixel.config:PixelConfig",
             "SimPLe's next-frame predictor, deterministic or with a discrete latent",
         ),
+        "none": Entry(
+            "rlwm.world_model.frame_stack:ModelFree",
+            "rlwm.world_model.config:ModelFreeConfig",
+            "No model: the agent learns from the real game alone",
+        ),
     },
 )
 

@@ -80,5 +80,7 @@ class EnvConfig(Settings):
 
     def protocol(self) -> dict[str, Any]:
         """The settings that must agree before scores can be compared."""
-        keys = (*ATARI_ONLY, "max_episode_frames") if self.game else ("max_episode_frames", "kwargs")
+        keys = (
+            (*ATARI_ONLY, "max_episode_frames") if self.game else ("max_episode_frames", "kwargs")
+        )
         return {key: getattr(self, key) for key in keys if key != "max_pool"}

@@ -19,6 +19,8 @@ from rlwm.core.settings import Settings
 from rlwm.envs.config import EnvConfig
 from rlwm.evaluation.config import EvaluationConfig
 from rlwm.experience.config import ExperienceConfig
+from rlwm.loop.cluster_config import ClusterConfig
+from rlwm.world_model.config import MODEL_FREE
 
 DEFAULT_NAMES = {"world_model": "pixel", "agent": "ppo"}
 
@@ -114,6 +116,7 @@ class Experiment(Settings):
     offline: OfflineConfig = OfflineConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     runtime: RuntimeConfig = RuntimeConfig()
+    cluster: ClusterConfig = ClusterConfig()
 
     @field_validator("world_model", mode="before")
     @classmethod
@@ -134,6 +137,19 @@ class Experiment(Settings):
                     f"loop.{key}={steps} is less than one step for each of "
                     f"env.num_envs={self.env.num_envs}. Raise the first or lower the second."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _agent_has_something_to_learn_from(self) -> Self:
+        if self.world_model.name != MODEL_FREE:
+            return self
+        if self.offline.source is not None:
+            raise ValueError("offline work needs a world model, but world_model.name is none.")
+        if self.loop.real_rollout_steps is None:
+            raise ValueError(
+                "with world_model.name=none the agent can only learn from the real game. "
+                "Set loop.real_rollout_steps, for example to 128."
+            )
         return self
 
 

@@ -1,0 +1,138 @@
+"""Proximal policy optimisation (Schulman et al. 2017), on real and dreamed trajectories."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from rlwm.agents import categorical
+from rlwm.agents.config import PPOConfig
+from rlwm.agents.networks import actor_critic
+from rlwm.agents.returns import advantages, standardized, survival
+from rlwm.core.optimizers import build_optimizer
+from rlwm.core.runtime import compiled
+from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, Trajectory
+from rlwm.core.variables import assign_arrays, to_arrays
+
+_VALUED_AT_ONCE = 2**24  # numbers of input, which bounds the memory of a long trajectory
+
+
+class _Steps(NamedTuple):
+    """Steps to learn from, along one axis."""
+
+    features: Tensor
+    action: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    target: Tensor
+    weight: Tensor
+
+
+def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """What PPO maximises at each step. `ratio`, `advantage` and the result are [N]."""
+    return tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+class PPO:
+    def __init__(self, config: PPOConfig, env_spec: EnvSpec, feature_spec: tf.TensorSpec) -> None:
+        self.config = config
+        self.network = actor_critic(config.network, feature_spec, env_spec.action_count)
+        self._optimizer = build_optimizer(config.optimizer, self.network.trainable_variables)
+        self._learn = compiled(self._passes, xla=False)
+        self._steps = compiled(self._scored_steps)
+        self._update = compiled(self._one_update)
+
+    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
+        logits, _ = self.network(features)
+        action = categorical.sample(logits, noise, temperature)
+        return Decision(action, categorical.log_prob(logits, action))
+
+    def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
+        share = 1 - progress * (1 - self.config.final_rate_share)
+        rate = np.array(share * self.config.optimizer.learning_rate, np.float32)
+        # The number of truncations varies, so they are valued outside the compiled function.
+        final_values = np.zeros(trajectory.action.shape, np.float32)
+        if len(trajectory.final_features):
+            final_values[np.asarray(trajectory.truncated)] = self._values(trajectory.final_features)
+        fixed_shapes = trajectory._replace(final_features=None, dreamed=bool(trajectory.dreamed))
+        metrics = self._learn(fixed_shapes, final_values, rate, seed)
+        return {name: float(value) for name, value in metrics.items()}
+
+    def get_arrays(self) -> Arrays:
+        return to_arrays(self._variables())
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        assign_arrays(self._variables(), arrays)
+
+    def _variables(self) -> list[Any]:
+        return [*self.network.weights, *self._optimizer.variables]
+
+    def _passes(
+        self, trajectory: Trajectory, final_values: Array, rate: Tensor, seed: Tensor
+    ) -> dict[str, Tensor]:
+        self._optimizer.learning_rate.assign(rate)
+        steps = self._steps(trajectory, final_values)
+        size, passes = steps.action.shape[0], self.config.passes
+        per_pass = max(1, round(size / self.config.minibatch_size))
+        shuffled = tf.argsort(tf.random.stateless_uniform([passes, size], seed))
+        minibatches = tf.reshape(shuffled[:, : size - size % per_pass], [passes * per_pass, -1])
+        totals = self._update(steps, minibatches[0])
+        for index in tf.range(1, passes * per_pass):
+            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
+            totals = tf.nest.map_structure(tf.add, totals, self._update(steps, minibatches[index]))
+        return {name: total / (passes * per_pass) for name, total in totals.items()}
+
+    def _scored_steps(self, trajectory: Trajectory, final_values: Tensor) -> _Steps:
+        length, width = trajectory.action.shape
+        features = tf.reshape(trajectory.features, [-1, *trajectory.features.shape[2:]])
+        values = tf.reshape(self._values(features), [length + 1, width])
+        advantage = advantages(
+            trajectory.reward,
+            values[:-1],
+            tf.where(trajectory.truncated, final_values, values[1:]),
+            trajectory.continuation,
+            trajectory.truncated,
+            gamma=self.config.gamma,
+            lam=self.config.gae_lambda,
+        )
+        weight = tf.ones_like(advantage)
+        if trajectory.dreamed:
+            weight = survival(trajectory.continuation)
+        per_step = (
+            trajectory.action,
+            trajectory.log_prob,
+            standardized(advantage, weight, self.config.advantage_floor),
+            advantage + values[:-1],
+            weight / tf.reduce_mean(weight),
+        )
+        return _Steps(features, *(tf.reshape(x, [-1]) for x in per_step))
+
+    def _values(self, features: Tensor) -> Tensor:
+        size = max(1, _VALUED_AT_ONCE // int(np.prod(features.shape[1:])))
+        values: list[Tensor] = []
+        for start in range(0, features.shape[0], size):
+            with tf.control_dependencies(values[-1:]):
+                values.append(self.network(features[start : start + size])[1][:, 0])
+        return tf.concat(values, 0)
+
+    def _one_update(self, steps: _Steps, chosen: Tensor) -> dict[str, Tensor]:
+        batch, config = _Steps(*(tf.gather(x, chosen) for x in steps)), self.config
+
+        def mean(per_step: Tensor) -> Tensor:
+            return tf.reduce_mean(batch.weight * per_step)
+
+        with tf.GradientTape() as tape:
+            logits, value = self.network(batch.features)
+            log_ratio = categorical.log_prob(logits, batch.action) - batch.log_prob
+            policy_loss = -mean(clipped_objective(tf.exp(log_ratio), batch.advantage, config.clip))
+            value_loss = mean(tf.square(value[:, 0] - batch.target))
+            entropy = mean(categorical.entropy(logits))
+            loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
+        variables = self.network.trainable_variables
+        self._optimizer.apply(tape.gradient(loss, variables), variables)
+        return {
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "kl": mean(tf.exp(log_ratio) - 1 - log_ratio),
+        }

@@ -1,0 +1,42 @@
+"""Returns and advantages, as pure functions."""
+
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+
+
+def advantages(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    continuation: Tensor,
+    truncated: Tensor,
+    *,
+    gamma: float,
+    lam: float,
+) -> Tensor:
+    """Generalised advantage estimates (Schulman et al. 2016). All tensors are [T, B].
+
+    `next_value[t]` scores what step t led to, before any restart. A game over (`continuation` 0)
+    discards it and a time limit (`truncated`) keeps it. Either stops credit crossing episodes.
+    """
+    error = reward + gamma * continuation * next_value - value
+    decay = tf.where(truncated, 0.0, gamma * lam * continuation)
+    return tf.scan(
+        lambda later, now: now[0] + now[1] * later,
+        (error, decay),
+        initializer=tf.zeros_like(error[0]),
+        reverse=True,
+    )
+
+
+def survival(continuation: Tensor) -> Tensor:
+    """The chance that a dream is still going when it takes each step. [T, B] to [T, B]."""
+    return tf.math.cumprod(continuation, axis=0, exclusive=True)
+
+
+def standardized(x: Tensor, weight: Tensor, floor: float) -> Tensor:
+    """`x` less its weighted mean, over its weighted deviation or `floor`. Any matching shapes."""
+    share = weight / tf.reduce_sum(weight)
+    centered = x - tf.reduce_sum(share * x)
+    return centered / tf.maximum(tf.sqrt(tf.reduce_sum(share * centered**2)), floor)

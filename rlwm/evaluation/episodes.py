@@ -1,0 +1,120 @@
+"""Plays whole games for their scores."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from rlwm.core import progress, runtime
+from rlwm.core.protocols import Agent, BatchEnv, Observer
+from rlwm.core.seeds import generator, integer_seed
+from rlwm.core.types import Array, Step
+from rlwm.envs.config import EnvConfig
+from rlwm.envs.make import make_env
+from rlwm.evaluation.player import Player, Sight
+from rlwm.evaluation.scores import Episode
+
+ROWS = 16  # Episode e always plays in row e % ROWS of the networks' batch.
+
+
+class Contestant(Protocol):
+    """Whoever is being scored."""
+
+    def start(self) -> None: ...
+
+    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
+        """[ROWS] actions, given what the rows in play see and uniform `noise` [ROWS, A]."""
+
+
+class PolicyContestant:
+    def __init__(self, observer: Observer, agent: Agent, temperature: float) -> None:
+        self._player, self._temperature = Player(observer, agent, ROWS), temperature
+
+    def start(self) -> None:
+        self._player.forget()
+
+    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
+        return self._player.see(sights, noise, self._temperature)[1].action
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Holds one action, or with None picks each action uniformly."""
+
+    action: int | None = None
+
+    def start(self) -> None:
+        """A baseline remembers nothing."""
+
+    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
+        return noise.argmax(1) if self.action is None else np.full(ROWS, self.action)
+
+
+@dataclass
+class _Game:
+    number: int
+    env: BatchEnv
+    rng: np.random.Generator
+    sight: Sight
+    rewards: list[float] = field(default_factory=list)
+
+
+def play_episodes(
+    config: EnvConfig,
+    contestant: Contestant,
+    numbers: Sequence[int],
+    place: tuple[int | str, ...],
+    at_once: int = ROWS,
+    watch: Callable[[int, Array], None] | None = None,
+) -> list[Episode]:
+    """Play the episodes with these numbers. Each depends only on `place` and its own number.
+
+    `watch(number, frame)` is shown every frame.
+    """
+    waiting, spare = list(numbers), list[BatchEnv]()
+    games: dict[int, _Game] = {}
+    finished: dict[int, Episode] = {}
+    contestant.start()
+    with contextlib.ExitStack() as stack:
+        advance = stack.enter_context(progress.task("Evaluating", len(numbers), "episodes"))
+        # The emulator releases the interpreter lock. Other envs may not be safe in threads.
+        threaded = config.game is not None and runtime.threads() > 1
+        each = stack.enter_context(ThreadPoolExecutor(runtime.threads())).map if threaded else map
+        while waiting or games:
+            while waiting and len(games) < at_once and waiting[0] % ROWS not in games:
+                if not spare:
+                    spare.append(stack.enter_context(contextlib.closing(make_env(config, 1))))
+                number, env = waiting.pop(0), spare.pop()
+                first = Sight(env.reset([integer_seed(*place, "env", number)])[0], is_first=True)
+                games[number % ROWS] = _Game(number, env, generator(*place, "act", number), first)
+                if watch:
+                    watch(number, first.frame)
+            actions = _choose(contestant, games)
+            steps = list(each(_step, games.values(), actions))
+            for (row, game), action, step in zip(list(games.items()), actions, steps, strict=True):
+                game.sight = Sight(step.final_observation[0], action)
+                game.rewards.append(float(step.reward[0]))
+                if watch:
+                    watch(game.number, game.sight.frame)
+                if step.ended[0]:
+                    capped = bool(step.truncated[0])
+                    finished[game.number] = Episode(sum(game.rewards), len(game.rewards), capped)
+                    spare.append(games.pop(row).env)
+            advance(sum(step.ended[0] for step in steps))
+    return [finished[number] for number in numbers]
+
+
+def _choose(contestant: Contestant, games: Mapping[int, _Game]) -> list[int]:
+    action_count = next(iter(games.values())).env.spec.action_count
+    noise = np.full((ROWS, action_count), 0.5, np.float32)
+    for row, game in games.items():
+        noise[row] = game.rng.random(action_count, np.float32)
+    actions = contestant.actions({row: game.sight for row, game in games.items()}, noise)
+    return [int(actions[row]) for row in games]
+
+
+def _step(game: _Game, action: int) -> Step:
+    return game.env.step(np.array([action]))

@@ -1,0 +1,53 @@
+"""Experience as it is recorded: stretches of one env's frames, compressed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import zstandard
+
+from rlwm.core.types import Array
+
+FRAMES_PER_PIECE = 256
+
+# One row for each frame: the action that led to it and what that action earned. An episode of n
+# steps has n + 1 rows, and its first holds only zeros and `is_first`.
+ROW = np.dtype(
+    [
+        ("action", "<i4"),
+        ("reward", "<f4"),
+        ("terminated", "?"),
+        ("truncated", "?"),
+        ("life_lost", "?"),
+        ("is_first", "?"),
+        ("seeded", "?"),  # A first frame that came from seeding the env, not from an ending.
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive frames of one env. It may span episodes."""
+
+    env: int
+    rows: Array  # [N] of ROW
+    frame_shape: tuple[int, ...]
+    compressed: bytes
+
+    def frames(self) -> Array:
+        """[N, *frame_shape] uint8, read-only."""
+        raw = zstandard.ZstdDecompressor().decompress(self.compressed)
+        return np.frombuffer(raw, np.uint8).reshape(len(self.rows), *self.frame_shape)
+
+
+def into_pieces(env: int, rows: Array, frames: Sequence[Array]) -> list[Piece]:
+    compressor = zstandard.ZstdCompressor(level=3)
+    return [
+        Piece(
+            env,
+            rows[start : start + FRAMES_PER_PIECE],
+            frames[0].shape,
+            compressor.compress(np.stack(frames[start : start + FRAMES_PER_PIECE]).data),
+        )
+        for start in range(0, len(rows), FRAMES_PER_PIECE)
+    ]

@@ -1,0 +1,86 @@
+"""Wires the components together. This is where TensorFlow starts."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlwm.core import runtime
+from rlwm.core.protocols import Agent, Observer
+from rlwm.core.registry import AGENTS, WORLD_MODELS
+from rlwm.core.seeds import integer_seed
+from rlwm.core.types import Arrays, EnvSpec
+from rlwm.core.variables import group, nest
+from rlwm.envs.make import env_spec
+from rlwm.experience.store import Store
+from rlwm.experience.windows import Signals, WindowSource
+from rlwm.loop.config import Experiment
+from rlwm.loop.workers import Workers
+
+
+@dataclass(frozen=True)
+class Networks:
+    """A model and the agent that reads its features. They are saved and sent as a pair."""
+
+    spec: EnvSpec
+    device: str
+    model: Any  # A WorldModel or, in model-free training, only an Observer.
+    agent: Agent
+
+    def get_arrays(self) -> Arrays:
+        return nest(model=self.model.get_arrays(), agent=self.agent.get_arrays())
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        self.model.set_arrays(group(arrays, "model"))
+        self.agent.set_arrays(group(arrays, "agent"))
+
+
+def build_networks(experiment: Experiment) -> Networks:
+    spec = env_spec(experiment.env)
+    device = runtime.start(experiment.runtime)
+    model_class = WORLD_MODELS.implementation(experiment.world_model.name)
+    agent_class = AGENTS.implementation(experiment.agent.name)
+    with _initial_weights_from(integer_seed(experiment.seed, "model")):
+        model = model_class(experiment.world_model, spec)
+    with _initial_weights_from(integer_seed(experiment.seed, "agent")):
+        agent = agent_class(experiment.agent, spec, model.feature_spec)
+    return Networks(spec, device, model, agent)
+
+
+def build_experience(experiment: Experiment, observer: Observer) -> WindowSource:
+    """An empty store, seen through `observer`."""
+    signals = Signals(experiment.env.clip_rewards, experiment.env.life_loss_ends_episode)
+    return WindowSource(Store(experiment.experience), observer, signals)
+
+
+@contextlib.contextmanager
+def local_workers(experiment: Experiment, networks: Networks) -> Iterator[Workers]:
+    from rlwm.loop.collector import LocalCollector
+    from rlwm.loop.dreamer import LocalDreamer
+    from rlwm.loop.evaluator import LocalEvaluator
+
+    model, agent = networks.model, networks.agent
+    collector = LocalCollector(experiment, model, agent, range(experiment.env.num_envs))
+    with contextlib.closing(collector):
+        yield Workers(
+            collector,
+            LocalDreamer(model, agent, networks.spec, experiment.loop.dream_horizon),
+            LocalEvaluator(experiment, model, agent),
+        )
+
+
+@contextlib.contextmanager
+def _initial_weights_from(seed: int) -> Iterator[None]:
+    """Keras initialisers draw from the global generators, which belong to our caller."""
+    import keras
+
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    keras.utils.set_random_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,0 +1,181 @@
+"""The three phases of an iteration. Each can start from any of its own checkpoints."""
+
+import logging
+import math
+import statistics
+from collections.abc import Iterator
+
+import numpy as np
+
+from rlwm.agents.returns import survival
+from rlwm.core import progress
+from rlwm.core.errors import RunError
+from rlwm.core.schedules import Clock
+from rlwm.core.seeds import generator, tensor_seed
+from rlwm.core.types import Array, Metrics, Trajectory, Windows
+from rlwm.experience.shards import shard_path, write_shard
+from rlwm.experience.split import Part
+from rlwm.experience.store import TrainingFootage
+from rlwm.loop.recording import real_trajectory
+from rlwm.loop.session import Session
+from rlwm.loop.workers import Collector, Dreamer, DreamRequest, PlayRequest
+
+log = logging.getLogger(__name__)
+
+_STEPS_PER_REQUEST = 256
+_HELD_OUT_BATCHES = 4
+
+
+def collect(session: Session, collector: Collector) -> None:
+    """Play the real game and store what happens. The agent may learn from it as it goes."""
+    experiment, position, store = session.experiment, session.position, session.experience.store
+    loop, envs, steps = experiment.loop, experiment.env.num_envs, session.plan.next_collection
+    if not steps:
+        return
+    at_random = (
+        position.real_steps < loop.exploration.random_steps
+        or store.rewarded_steps < loop.exploration.min_rewards
+    )
+    old_frames, old_pieces = len(store), len(store.pieces)
+    stride = loop.real_rollout_steps or _STEPS_PER_REQUEST
+    with progress.task(_label(session, "playing"), steps * envs, "steps") as advance:
+        for done in range(0, steps, stride):
+            request = _play_request(session, min(stride, steps - done), at_random)
+            plays = collector.play(request)
+            store.add(piece for play in plays for piece in play.pieces)
+            if loop.real_rollout_steps is not None:
+                trajectory = real_trajectory(plays, session.experience.signals)
+                _learn(session, trajectory, "real", done, share=0.0)
+            advance(request.steps * envs)
+    session.latest_shard_start = old_frames
+    position.shards += 1
+    position.real_steps += steps * envs
+    shard = shard_path(session.folder.experience_path, position.shards)
+    write_shard(shard, store.pieces[old_pieces:])
+
+    reward = session.experience.signals.reward(store.rows[old_frames:]).sum()
+    position.tally("real", {"reward_per_step": float(reward) / (steps * envs)})
+    if scores := store.episode_scores(since=old_frames):
+        position.tally("real", {"score": statistics.fmean(scores), "episodes": len(scores)})
+    if not store.rewarded_steps:
+        log.warning(
+            "No reward in %s real steps, so there is nothing to learn from yet. If that lasts, "
+            "explore for longer: loop.exploration.min_rewards and max_hold.",
+            f"{position.real_steps:,}",
+        )
+
+
+def fit(session: Session) -> None:
+    """Fit the world model to all experience so far."""
+    position, trainer, plan = session.position, session.trainer, session.plan
+    updates, total = plan.model_updates(position.iteration), plan.total_model_updates
+    if trainer is None or not updates:
+        return
+    if position.done == 0:
+        trainer.model.prepare(TrainingFootage(session.experience.store))
+    anchors, seed = _training_anchors(session), session.experiment.seed
+    with progress.task(_label(session, "fitting"), updates, "updates", position.done) as advance:
+        while position.done < updates:
+            count = min(trainer.config.updates_per_call, updates - position.done)
+            clocks = [
+                Clock(position.model_updates + n + 1, total, (position.done + n) / updates)
+                for n in range(count)
+            ]
+            place = (seed, position.iteration, "fit", position.done)
+            windows = _sample(session, anchors, count * trainer.config.batch_size, place)
+            losses = trainer.fit(lambda _: windows, clocks, tensor_seed(*place, "noise"))  # noqa: B023
+            position.tally("model", _finite(losses, "world_model.training.optimizer"), count)
+            position.done += count
+            position.model_updates += count
+            session.save_if_due()
+            advance(count)
+    held_out = session.experience.anchors(Part.HELD_OUT)
+    for batch in range(_HELD_OUT_BATCHES if len(held_out) else 0):
+        place = (seed, position.iteration, "held out", batch)
+        windows = _sample(session, held_out, trainer.config.batch_size, place)
+        losses = trainer.measure(windows, position.model_updates, tensor_seed(*place, "noise"))
+        position.tally("held_out", _finite(losses, "world_model.training.optimizer"))
+
+
+def dream(session: Session, dreamer: Dreamer) -> None:
+    """Train the agent inside the model."""
+    position, loop = session.position, session.experiment.loop
+    rollouts = session.plan.dream_rollouts(position.iteration)
+    if not rollouts:
+        return
+    size, label = loop.dream_batch_size * loop.dream_horizon, _label(session, "dreaming")
+    with progress.task(label, rollouts * size, "steps", position.done * size) as advance:
+        for trajectory in dreamer.dream(_dream_requests(session, range(position.done, rollouts))):
+            alive = np.asarray(survival(trajectory.continuation))
+            reward = {"reward_per_step": float(np.average(trajectory.reward, weights=alive))}
+            position.tally("dream", _finite(reward, "world_model.training.optimizer"))
+            _learn(session, trajectory, "dream", position.done, share=position.done / rollouts)
+            position.done += 1
+            position.dream_steps += size
+            session.save_if_due()
+            advance(size)
+
+
+def _play_request(session: Session, steps: int, at_random: bool) -> PlayRequest:
+    store, envs = session.experience.store, range(session.experiment.env.num_envs)
+    if not len(store):
+        return PlayRequest(steps, 0, at_random, None, None)
+    contexts = None
+    if session.experiment.loop.real_rollout_steps is not None or not at_random:
+        contexts = session.experience.windows(np.array([store.newest[env] for env in envs]), 0)
+    histories = [store.history(env) for env in envs]
+    return PlayRequest(steps, store.steps // len(envs), at_random, histories, contexts)
+
+
+def _dream_requests(session: Session, numbers: range) -> Iterator[DreamRequest]:
+    loop, store = session.experiment.loop, session.experience.store
+    anchors = _training_anchors(session)
+    openings = anchors[store.rows["is_first"][anchors]] if loop.dream_opening else anchors[:0]
+    if loop.dream_starts == "latest":
+        latest = anchors[anchors >= session.latest_shard_start]
+        anchors = latest if len(latest) else anchors
+    for number in numbers:
+        place = (session.experiment.seed, session.position.iteration, "dream", number)
+        rng = generator(*place)
+        starts = rng.choice(anchors, loop.dream_batch_size)
+        if len(openings):
+            starts[0] = rng.choice(openings)
+        yield DreamRequest(session.experience.windows(starts, 0), tensor_seed(*place, "noise"))
+
+
+def _training_anchors(session: Session) -> Array:
+    anchors = session.experience.anchors(Part.TRAINING)
+    if not len(anchors):
+        raise RunError(
+            "Every stored step is held out, so there is none to learn from. "
+            "Raise loop.real_steps_per_iteration, or lower experience.held_out_share."
+        )
+    return anchors
+
+
+def _sample(session: Session, anchors: Array, count: int, place: tuple[int | str, ...]) -> Windows:
+    chosen = generator(*place).choice(anchors, count)
+    return session.experience.windows(chosen, session.networks.model.targets)
+
+
+def _learn(session: Session, trajectory: Trajectory, kind: str, number: int, share: float) -> None:
+    """`share` is how much of this iteration's dreaming is done."""
+    position = session.position
+    seed = tensor_seed(session.experiment.seed, position.iteration, "learn", kind, number)
+    run_share = (position.iteration - 1 + share) / session.plan.iterations
+    metrics = session.networks.agent.learn(trajectory, run_share, seed)
+    position.tally(kind, _finite(metrics, "agent.optimizer"))
+
+
+def _finite(metrics: Metrics, optimizer_key: str) -> Metrics:
+    for name, value in metrics.items():
+        if not math.isfinite(value):
+            raise RunError(
+                f"Training diverged: {name} is {value}, which is not finite. The last checkpoint "
+                f"is intact. Start a new run with a lower {optimizer_key}.learning_rate."
+            )
+    return metrics
+
+
+def _label(session: Session, activity: str) -> str:
+    return f"Iteration {session.position.iteration}/{session.plan.iterations}: {activity}"

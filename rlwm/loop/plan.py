@@ -1,0 +1,69 @@
+"""How much work each iteration does."""
+
+import math
+from dataclasses import dataclass
+
+from rlwm.loop.config import Experiment
+from rlwm.world_model.config import MODEL_FREE
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Iterations count from 1. A run that is under way plans on from what it has collected."""
+
+    experiment: Experiment
+    collections_done: int = 0
+    real_steps_done: int = 0
+
+    @property
+    def total_real_steps(self) -> int:
+        """The budget, rounded down to whole steps of every env."""
+        if self.experiment.offline.source is not None:
+            return 0
+        return self._whole(self.experiment.loop.real_steps)
+
+    @property
+    def iterations(self) -> int:
+        if self.experiment.offline.source is not None:
+            return self.experiment.offline.iterations
+        left = self.total_real_steps - self.real_steps_done
+        return self.collections_done + math.ceil(left / self._per_iteration)
+
+    @property
+    def next_collection(self) -> int:
+        """Real steps for each env."""
+        left = self.total_real_steps - self.real_steps_done
+        return min(left, self._per_iteration) // self.experiment.env.num_envs
+
+    def model_updates(self, iteration: int) -> int:
+        loop = self.experiment.loop
+        if self.experiment.offline.model is not None:
+            return 0
+        return self._scaled(loop.model_updates, loop.model_update_multipliers, iteration)
+
+    def dream_rollouts(self, iteration: int) -> int:
+        loop = self.experiment.loop
+        return self._scaled(loop.dream_rollouts, loop.dream_rollout_multipliers, iteration)
+
+    @property
+    def total_model_updates(self) -> int:
+        return sum(map(self.model_updates, range(1, self.iterations + 1)))
+
+    @property
+    def total_dream_steps(self) -> int:
+        rollouts = sum(map(self.dream_rollouts, range(1, self.iterations + 1)))
+        return rollouts * self.experiment.loop.dream_batch_size * self.experiment.loop.dream_horizon
+
+    @property
+    def _per_iteration(self) -> int:
+        return self._whole(self.experiment.loop.real_steps_per_iteration)
+
+    def _whole(self, steps: int) -> int:
+        return steps - steps % self.experiment.env.num_envs
+
+    def _scaled(self, amount: int, multipliers: dict[int, float], iteration: int) -> int:
+        if self.experiment.world_model.name == MODEL_FREE:
+            return 0
+        from_the_end = iteration - self.iterations - 1
+        multiplier = multipliers.get(from_the_end, multipliers.get(iteration, 1.0))
+        return round(amount * multiplier * self.experiment.loop.compute)

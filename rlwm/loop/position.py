@@ -1,0 +1,39 @@
+"""Where a run stands. With the weights and the experience, this is all that a resume needs."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from rlwm.core.types import Metrics
+
+
+class Position(BaseModel):
+    iteration: int = 0
+    """The iteration under way or, if `phase` is "end", the last that was finished."""
+    phase: Literal["collect", "fit", "dream", "end"] = "end"
+    done: int = 0
+    """Updates or rollouts of this phase that are behind us."""
+    shards: int = 0
+    real_steps: int = 0
+    borrowed_real_steps: int = 0
+    model_updates: int = 0
+    dream_steps: int = 0
+    cpu_seconds: float = 0.0
+    evaluation_cpu_seconds: float = 0.0
+    tallies: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """This iteration's figures so far, each as a weighted sum and a weight."""
+    history: list[dict[str, int | float]] = Field(default_factory=list)
+    """The figures of the finished iterations: the lines of metrics.jsonl."""
+
+    def enter(self, phase: Literal["collect", "fit", "dream", "end"]) -> None:
+        self.phase, self.done = phase, 0
+
+    def tally(self, group: str, metrics: Metrics, weight: float = 1.0) -> None:
+        for name, value in metrics.items():
+            total, count = self.tallies.get(f"{group}/{name}", (0.0, 0.0))
+            self.tallies[f"{group}/{name}"] = (total + weight * value, count + weight)
+
+    def take_means(self) -> Metrics:
+        means = {name: total / count for name, (total, count) in self.tallies.items()}
+        self.tallies = {}
+        return means

@@ -1,0 +1,34 @@
+"""What a run was computed with."""
+
+import contextlib
+import json
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+import rlwm
+
+_PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "ale-py", "numba")
+
+
+def versions() -> dict[str, str]:
+    found = {"rlwm": rlwm.__version__, "python": platform.python_version()}
+    for name in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def revision() -> str | None:
+    """The git commit of the code, with `-dirty` if it was edited. None for a released wheel."""
+    checkout = Path(rlwm.__file__).parents[1]
+    with contextlib.suppress(OSError, subprocess.SubprocessError, metadata.PackageNotFoundError):
+        if (checkout / ".git").exists():
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.check_output(
+                command, cwd=checkout, text=True, stderr=subprocess.DEVNULL, timeout=10
+            ).strip()
+        origin = json.loads(metadata.distribution("rlwm").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
+    return None

@@ -1,0 +1,114 @@
+"""Whether an experiment may start in a folder, continue there, or borrow from another run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rlwm.core.errors import InputError
+from rlwm.experience.shards import read_shard, shard_path
+from rlwm.loop.config import Experiment
+from rlwm.loop.run_folder import RunFolder
+
+BUDGETS = ("loop.real_steps", "offline.iterations")
+# These say where a run computes, not what. A cluster may hand it another machine at any time.
+_PLACEMENT = ("runtime.device", "runtime.threads", "cluster.")
+_NAMES = ("world_model.name", "agent.name", "env.id")
+
+Changes = dict[str, tuple[Any, Any]]
+
+
+def has_work(experiment: Experiment, folder: RunFolder) -> bool:
+    """False if `folder` holds this experiment, finished. Raises if it holds anything else."""
+    if not folder.record_path.exists():
+        ours = (folder.config_path, folder.metrics_path, folder.scores_path)
+        for path in (*ours, folder.experience_path, folder.checkpoints.folder):
+            if path.exists():
+                raise InputError(
+                    f"{folder.path} is not a run folder, and training there would overwrite "
+                    f"{path.name}. Choose another --out."
+                )
+        return True
+    state = folder.state
+    if state == "running" and folder.in_use:
+        raise folder.in_use_error()
+    if not folder.config_path.exists() and not folder.checkpoints.folder.exists():
+        return True  # It was stopped while it wrote its first files.
+    changed = _changes(folder, experiment)
+    extended = [key for key in BUDGETS if key in changed and changed[key][1] > changed[key][0]]
+    refused = {
+        key: values
+        for key, values in changed.items()
+        if key not in extended and not key.startswith(_PLACEMENT)
+    }
+    if refused:
+        raise InputError(
+            f"{folder.path} holds a run with other settings:\n{_listed(refused)}\n"
+            f"Only a larger {' or '.join(BUDGETS)} extends a run. "
+            "Restore these settings to resume it, or choose another --out."
+        )
+    return state != "done" or bool(extended) or not folder.scores_path.exists()
+
+
+def check_sources(experiment: Experiment) -> None:
+    """Raise unless an offline run can have all that it borrows."""
+    offline = experiment.offline
+    for key, path in (("offline.experience", offline.experience), ("offline.model", offline.model)):
+        if path is not None:
+            _check_source(experiment, key, RunFolder(path))
+    if offline.source is not None:
+        source = RunFolder(offline.source)
+        for number in range(1, source.latest_checkpoint().position.shards + 1):
+            read_shard(shard_path(source.experience_path, number))
+
+
+def _check_source(experiment: Experiment, key: str, source: RunFolder) -> None:
+    """Refuse to borrow from a run whose frames, or for `offline.model` whose model, differ."""
+    if not source.exists:
+        raise InputError(f"{key}: {source.path} is not a run folder. Give one that rlwm wrote.")
+    sections = ("env.", "world_model.", "experience.") if key == "offline.model" else ("env.",)
+    ignored: tuple[str, ...] = ("env.num_envs", "world_model.training.")
+    if key != "offline.model":  # The experience holds raw rewards and lives.
+        ignored += ("env.clip_rewards", "env.life_loss_ends_episode")
+    refused = {
+        name: values
+        for name, values in _changes(source, experiment).items()
+        if name.startswith(sections) and not name.startswith(ignored)
+    }
+    if refused:
+        raise InputError(
+            f"{key}: {source.path} was made with other settings:\n{_listed(refused)}\n"
+            f"Start from its config: rlwm train {source.config_path} {key}={source.path}"
+        )
+
+
+def _changes(folder: RunFolder, experiment: Experiment) -> Changes:
+    """Each key that differs, with its value in the folder and in the experiment."""
+    wanted = dict(_flattened(experiment.model_dump(mode="json")))
+    named = [str(wanted[key]) for key in _NAMES]
+    if set(folder.plugins) <= set(named):
+        # Loading fills in the settings that were added since the folder was written.
+        data = folder.config(allow_plugins=True).model_dump(mode="json")
+    else:
+        data = folder.config_data
+    stored = dict(_flattened(data))
+    changed = {
+        key: (stored.get(key), wanted.get(key))
+        for key in {**stored, **wanted}
+        if stored.get(key) != wanted.get(key)
+    }
+    # Once a component's name differs, its other settings are beside the point.
+    swapped = tuple(key.removesuffix("name") for key in _NAMES[:2] if key in changed)
+    return {key: v for key, v in changed.items() if key in _NAMES or not key.startswith(swapped)}
+
+
+def _flattened(data: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _listed(changes: Changes) -> str:
+    return "\n".join(
+        f"  {key} is {old} there and {new} here" for key, (old, new) in changes.items()
+    )

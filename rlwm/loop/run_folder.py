@@ -1,0 +1,168 @@
+"""Reads a run folder. Free of TensorFlow, and executes nothing that the folder names."""
+
+import contextlib
+import json
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from rlwm.core.errors import InputError
+from rlwm.core.registry import is_plugin
+from rlwm.core.yaml_io import read_yaml
+from rlwm.loop.checkpoints import Checkpoint, Checkpoints
+from rlwm.loop.config import Experiment
+from rlwm.loop.loading import experiment_from_data
+
+FORMAT_VERSION = 1
+SECONDS_BETWEEN_HEARTBEATS = 10.0
+_SECONDS_OF_SILENCE = 90.0  # after which a run on another machine counts as interrupted
+_SECONDS_TO_WAIT_FOR_LOCK = 1.0  # enough to outlast someone who is only reading the state
+_NAMES_OF_CODE = (("world_model", "name"), ("agent", "name"), ("env", "id"))
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config_path = self.path / "config.yaml"
+        self.record_path = self.path / "run.json"
+        self.metrics_path = self.path / "metrics.jsonl"
+        self.scores_path = self.path / "scores.json"
+        self.tensorboard_path = self.path / "tensorboard"
+        self.experience_path = self.path / "experience"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self._lock_path = self.path / ".lock"
+
+    @property
+    def exists(self) -> bool:
+        return self.record_path.is_file() and self.config_path.is_file()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The content of run.json."""
+        if not self.record_path.is_file():
+            raise InputError(
+                f"{self.path} is not a run folder: it has no run.json. "
+                "Give the folder that `rlwm train` wrote."
+            )
+        record = _read_json(self.record_path)
+        version = record.get("format_version")
+        if not isinstance(version, int):
+            raise InputError(f"{self.record_path} was not written by rlwm. Give another folder.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {version}, and this rlwm reads up to format "
+                f"{FORMAT_VERSION}. Upgrade rlwm."
+            )
+        return record
+
+    @property
+    def config_data(self) -> dict[str, Any]:
+        """The content of config.yaml, unchecked."""
+        return read_yaml(self.config_path)
+
+    @property
+    def plugins(self) -> list[str]:
+        """The code from outside rlwm that the config names."""
+        data = self.config_data
+        sections = [(data.get(section), key) for section, key in _NAMES_OF_CODE]
+        names = [str(section.get(key)) for section, key in sections if isinstance(section, dict)]
+        return [name for name in names if is_plugin(name)]
+
+    def config(self, *, allow_plugins: bool = False) -> Experiment:
+        self.record  # noqa: B018 (checks the format)
+        if self.plugins and not allow_plugins:
+            raise InputError(
+                f"{self.path} names code from outside rlwm: {', '.join(self.plugins)}. Importing "
+                "it runs it. If you trust it, pass --allow-plugins (allow_plugins=True in Python)."
+            )
+        return experiment_from_data(self.config_data, str(self.config_path))
+
+    @property
+    def state(self) -> str:
+        """`pending`, `running`, `interrupted`, `done` or `failed`."""
+        if not self.record_path.is_file():
+            return "pending"
+        record = self.record
+        if record["state"] != "running":
+            return str(record["state"])
+        if record.get("host") == socket.gethostname():
+            alive = self.in_use
+        else:
+            alive = time.time() - record["heartbeat"] < _SECONDS_OF_SILENCE
+        if alive:
+            return "running"
+        last_word = str(self.record["state"])  # It may have ended just now.
+        return "interrupted" if last_word == "running" else last_word
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl."""
+        if not self.metrics_path.is_file():
+            return []
+        return [
+            _parse(line, self.metrics_path) for line in self.metrics_path.read_bytes().splitlines()
+        ]
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """The content of scores.json, which a run writes last."""
+        return _read_json(self.scores_path) if self.scores_path.is_file() else None
+
+    def latest_checkpoint(self) -> Checkpoint:
+        checkpoint = self.checkpoints.latest()
+        if checkpoint is None:
+            raise InputError(f"{self.path} has no checkpoint yet. Let its training run first.")
+        return checkpoint
+
+    @property
+    def in_use(self) -> bool:
+        """Whether a process holds the lock. The system frees it when its holder dies."""
+        if not self._lock_path.exists():
+            return False
+        try:
+            with filelock.FileLock(self._lock_path, timeout=0.2):
+                return False
+        except filelock.Timeout:
+            return True
+        except OSError:  # A read-only copy.
+            return False
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder, and keep every other writer out of it."""
+        lock = filelock.FileLock(self._lock_path, timeout=_SECONDS_TO_WAIT_FOR_LOCK)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise self.in_use_error() from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path} ({error.strerror}). Choose another --out."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def in_use_error(self) -> InputError:
+        return InputError(
+            f"Another process is training in {self.path}. Wait for it, or choose another --out."
+        )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return _parse(path.read_bytes(), path)
+
+
+def _parse(text: bytes, path: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text), dict):
+            return data
+    raise InputError(
+        f"{path} is damaged: it is not the JSON that rlwm wrote. Restore it from a copy."
+    )

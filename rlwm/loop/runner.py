@@ -1,0 +1,84 @@
+"""Starts or resumes an experiment in a folder."""
+
+import contextlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rlwm.core.files import write_text
+from rlwm.loop.build import Networks, build_networks, local_workers
+from rlwm.loop.config import Experiment
+from rlwm.loop.loading import dump_experiment
+from rlwm.loop.resuming import check_sources, has_work
+from rlwm.loop.run_folder import RunFolder
+from rlwm.loop.workers import Workers
+
+log = logging.getLogger(__name__)
+
+StartWorkers = Callable[[Experiment, Networks], contextlib.AbstractContextManager[Workers]]
+
+
+def run_experiment(
+    experiment: Experiment, out: Path, start_workers: StartWorkers = local_workers
+) -> None:
+    """Nothing is written until the settings, the folder and the networks have passed."""
+    cpu_at_start, folder = time.process_time(), RunFolder(out)
+    if not has_work(experiment, folder):
+        log.info("%s is already finished.", out)
+        return
+    if not folder.checkpoints.folder.exists():
+        check_sources(experiment)
+    with _sigterm_as_interrupt():
+        networks = build_networks(experiment)
+        log.info("Device: %s. Env: %s.", networks.device, _described(experiment))
+        with start_workers(experiment, networks) as workers, folder.locked():
+            if has_work(experiment, folder):  # Another process may have been quicker.
+                _work(experiment, folder, networks, workers, cpu_at_start)
+
+
+def _work(
+    experiment: Experiment,
+    folder: RunFolder,
+    networks: Networks,
+    workers: Workers,
+    cpu_at_start: float,
+) -> None:
+    from rlwm.loop.session import Session  # These import TensorFlow, which has now been set up.
+    from rlwm.loop.training import train
+
+    session = Session(experiment, folder, networks, cpu_at_start)
+    session.restore()
+    session.publish()
+    with session.record.running():
+        folder.scores_path.unlink(missing_ok=True)  # An extended run's scores are out of date.
+        write_text(folder.config_path, dump_experiment(experiment))
+        if session.position.iteration == 0:
+            session.borrow()
+        train(session, workers)
+
+
+def _described(experiment: Experiment) -> str:
+    env = experiment.env
+    if env.game is None:
+        return env.label
+    return (
+        f"{env.game} with frame skip {env.frame_skip}, sticky actions {env.sticky_actions:g}, "
+        f"the {'full' if env.full_action_space else 'minimal'} action set, up to {env.max_noops} "
+        f"no-ops and a cap of {env.max_episode_frames:,} frames"
+    )
+
+
+@contextlib.contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Schedulers ask a job to stop with SIGTERM. It then ends as cleanly as after Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if previous is None else previous)

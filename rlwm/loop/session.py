@@ -1,0 +1,127 @@
+"""One process's hold on a run: its parts in memory, and their saving and restoring."""
+
+import contextlib
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlwm.core.files import replacing
+from rlwm.core.variables import group, nest
+from rlwm.experience.shards import read_shard, shard_path
+from rlwm.loop.build import Networks, build_experience
+from rlwm.loop.checkpoints import Checkpoint
+from rlwm.loop.config import Experiment
+from rlwm.loop.metrics_log import MetricsLog
+from rlwm.loop.plan import Plan
+from rlwm.loop.position import Position
+from rlwm.loop.record import Record
+from rlwm.loop.run_folder import RunFolder
+from rlwm.world_model.config import MODEL_FREE
+from rlwm.world_model.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self, experiment: Experiment, folder: RunFolder, networks: Networks, cpu_at_start: float
+    ) -> None:
+        self.experiment, self.folder, self.networks = experiment, folder, networks
+        self.experience = build_experience(experiment, networks.model)
+        fitted = experiment.world_model.name != MODEL_FREE
+        self.trainer = Trainer(networks.model, experiment.world_model.training) if fitted else None
+        self.position = Position()
+        self.latest_shard_start = 0  # The number of the first frame that was collected last.
+        self.record = Record(folder, networks.device)
+        self._metrics = MetricsLog(folder)
+        self._cpu_counted, self._last_saved = cpu_at_start, time.monotonic()
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.experiment, self.position.shards, self.position.real_steps)
+
+    def restore(self) -> None:
+        """Take up the latest checkpoint, with the experience that it knew of and no more."""
+        checkpoint = self.folder.checkpoints.latest(set_damaged_aside=True)
+        if checkpoint is None:
+            return
+        self.position = checkpoint.position
+        self.networks.set_arrays(checkpoint.arrays)
+        if self.trainer is not None:
+            self.trainer.set_arrays(group(checkpoint.arrays, "trainer"))
+        self._load_shards()
+        where = (
+            "after" if self.position.phase == "end" else f"at the {self.position.phase} phase of"
+        )
+        log.info("Resuming %s iteration %d.", where, self.position.iteration)
+
+    def borrow(self) -> None:
+        """Start an offline run. It takes its own copy, so that it outlives its source."""
+        offline = self.experiment.offline
+        if offline.source is None:
+            return
+        source = RunFolder(offline.source)
+        self.position.shards = source.latest_checkpoint().position.shards
+        for number in range(1, self.position.shards + 1):
+            original = shard_path(source.experience_path, number)
+            _link_or_copy(original, shard_path(self.folder.experience_path, number))
+        self._load_shards()
+        self.position.borrowed_real_steps = self.experience.store.steps
+        if offline.model is not None:
+            position, arrays = RunFolder(offline.model).latest_checkpoint()
+            self.networks.model.set_arrays(group(arrays, "model"))
+            if not RunFolder(offline.model).path.samefile(source.path):
+                self.position.borrowed_real_steps += position.real_steps
+                self.position.borrowed_real_steps += position.borrowed_real_steps
+
+    def save(self) -> None:
+        self.count_cpu()
+        arrays = self.networks.get_arrays()
+        if self.trainer is not None:
+            arrays |= nest(trainer=self.trainer.get_arrays())
+        self.folder.checkpoints.save(Checkpoint(self.position, arrays), self.experiment.checkpoint)
+        self._last_saved = time.monotonic()
+        self.publish()
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._last_saved >= self.experiment.checkpoint.every_seconds:
+            self.save()
+
+    def publish(self) -> None:
+        """Bring the files that people read in line with the position."""
+        counters = self.position.model_dump(exclude={"done", "shards", "tallies", "history"})
+        frames = self.position.real_steps * self.experiment.env.frames_per_step
+        self.record.update(**counters, real_frames=frames, iterations=self.plan.iterations)
+        self._metrics.write(self.position.history)
+
+    def count_cpu(self) -> None:
+        self.position.cpu_seconds += self._cpu_since_counted()
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """The block's CPU time is counted apart from training's."""
+        self.count_cpu()
+        yield
+        self.position.evaluation_cpu_seconds += self._cpu_since_counted()
+
+    def _cpu_since_counted(self) -> float:
+        before, self._cpu_counted = self._cpu_counted, time.process_time()
+        return self._cpu_counted - before
+
+    def _load_shards(self) -> None:
+        for number in range(1, self.position.shards + 1):
+            self.latest_shard_start = len(self.experience.store)
+            self.experience.store.add(read_shard(shard_path(self.folder.experience_path, number)))
+
+
+def _link_or_copy(original: Path, copy: Path) -> None:
+    copy.parent.mkdir(exist_ok=True)
+    copy.unlink(missing_ok=True)
+    try:
+        os.link(original, copy)  # Shards never change, so they can be shared.
+    except OSError:
+        with original.open("rb") as source, replacing(copy) as file:
+            shutil.copyfileobj(source, file)

@@ -1,0 +1,48 @@
+"""The last few frames as an agent's input. With no model on top, this is model-free training."""
+
+import tensorflow as tf
+
+from rlwm.core.types import Array, Arrays, EnvSpec, Tensor
+from rlwm.world_model.config import ModelFreeConfig
+
+
+def push_frame(stack: Tensor, frame: Tensor, is_first: Tensor) -> Tensor:
+    """Append `frame` [B, H, W, C] to `stack` [B, H, W, N * C], or fill it where `is_first` [B]."""
+    channels = frame.shape[-1]
+    shifted = tf.concat([stack[..., channels:], frame], -1)
+    filled = tf.concat([frame] * (stack.shape[-1] // channels), -1)
+    return tf.where(tf.reshape(is_first, [-1, 1, 1, 1]), filled, shifted)
+
+
+class FrameStack:
+    """Its state and its features are `context` frames, oldest first, along the channel axis."""
+
+    encoding_version = 0
+
+    def __init__(self, context: int, env_spec: EnvSpec) -> None:
+        self.context = context
+        height, width, channels = env_spec.observation_shape
+        self.feature_spec = tf.TensorSpec((height, width, context * channels), tf.uint8)
+
+    def encode(self, frames: Array, previous: Array | None) -> Array:
+        return frames
+
+    def initial_state(self, batch_size: int) -> Tensor:
+        return tf.zeros([batch_size, *self.feature_spec.shape], tf.uint8)
+
+    def observe(self, state: Tensor, encoding: Tensor, action: Tensor, is_first: Tensor) -> Tensor:
+        return push_frame(state, encoding, is_first)
+
+    def features(self, state: Tensor) -> Tensor:
+        return state
+
+    def get_arrays(self) -> Arrays:
+        return {}
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        """Nothing is learned, so there is nothing to restore."""
+
+
+class ModelFree(FrameStack):
+    def __init__(self, config: ModelFreeConfig, env_spec: EnvSpec) -> None:
+        super().__init__(config.context, env_spec)
