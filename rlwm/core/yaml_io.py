@@ -151,6 +151,8 @@ def _syntax_message(error: MarkedYAMLError, text: str, source: str) -> str:
     problem = ", ".join(part for part in (error.context, error.problem) if part)
     tabbed = text[mark.index : mark.index + 1] == "\t"
     fix = "Use spaces, not tabs." if tabbed else "Check indentation, colons, quotes and brackets."
+    if any("\xa0" in line for line in text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+        fix = "A no-break space, as pasted from a web page, is on or above this line. Retype it."
     return f"{source}, line {mark.line + 1}: not valid YAML: {problem}. {fix}"
 
 

@@ -61,6 +61,8 @@ def _describe(problem: ErrorDetails, data: dict[Any, Any]) -> tuple[KeyPath, str
         if len(path) == 1 and path[0] in _REGISTRIES and _section_class(path[0], data) is None:
             path = (*path, "name")
         return path, str(problem["ctx"]["error"])
+    if kind == "too_short" and not given:
+        return path, "is empty. Give at least one entry."
     if kind == "literal_error":
         choices = [text.strip("'") for text in re.split(", | or ", problem["ctx"]["expected"])]
         return path, f"{_shown(given)} is not a choice. {suggestion(str(given), choices)}"

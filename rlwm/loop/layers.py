@@ -17,7 +17,7 @@ Overrides: TypeAlias = Mapping[str, Any] | Sequence[str]
 KeyPath: TypeAlias = tuple[Any, ...]
 
 MAX_EXTENDS = 20
-SWEEP_KEYS = ("grid", "variants")
+SWEEP_KEYS = ("grid", "variants", "search")
 _RUN_FOLDER_KEYS = (("offline", "experience"), ("offline", "model"))
 # Mappings whose keys the user chooses. `{}` empties an inherited one.
 _TABLES = (

@@ -55,6 +55,7 @@ def alias_bomb() -> str:
     [
         (b"env:\n  game: a\n  game: b\n", "line 3: duplicate key env.game, first set on line 2"),
         (b"env:\n\tgame: pong\n", "line 2.*spaces, not tabs"),
+        ("env:\n  game:\xa0pong\n  height: 1\n".encode(), "no-break space"),
         (b"seed: [1\n", "not valid YAML"),
         (b"seed: 1\n---\nseed: 2\n", "single document"),
         (b"seed:1", "space after the colon"),
