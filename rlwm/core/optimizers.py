@@ -26,7 +26,7 @@ def build_optimizer(
     if config.name == "adafactor":
         optimizer = Adafactor(**shared)
     else:
-        optimizer = keras.optimizers.Adam(
+        optimizer = Adam(
             beta_1=config.beta_1, beta_2=config.beta_2, epsilon=config.epsilon, **shared
         )
     if loss_scaling:
@@ -35,7 +35,57 @@ def build_optimizer(
     return optimizer
 
 
-class Adafactor(keras.optimizers.Optimizer):
+class _Optimizer(keras.optimizers.Optimizer):
+    def _clip_gradients(self, gradients: list[Tensor]) -> list[Tensor]:
+        """As in Keras, but the norm is found without a squared copy of every gradient."""
+        if self.global_clipnorm is None:
+            return gradients
+        return tf.clip_by_global_norm(gradients, self.global_clipnorm)[0]
+
+
+class Adam(_Optimizer):
+    """Adam (Kingma and Ba 2015), by TensorFlow's fused kernel.
+
+    Keras's own runs some forty operations per tensor, which is most of a small network's update.
+    """
+
+    def __init__(self, *, beta_1: float, beta_2: float, epsilon: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+
+    def build(self, variables: Sequence[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._means, self._mean_squares = self.add_optimizer_variables(
+            variables, ["mean", "mean_square"]
+        )
+
+    def _backend_update_step(
+        self, gradients: Sequence[Tensor], variables: Sequence[Any], learning_rate: Tensor
+    ) -> None:
+        step = tf.cast(self.iterations + 1, tf.float32)
+        beta_1, beta_2 = tf.constant(self.beta_1), tf.constant(self.beta_2)
+        shared = {
+            "beta1": beta_1,
+            "beta2": beta_2,
+            "beta1_power": beta_1**step,
+            "beta2_power": beta_2**step,
+            "epsilon": tf.constant(self.epsilon),
+            "lr": tf.convert_to_tensor(learning_rate),
+        }
+        for gradient, variable in zip(gradients, variables, strict=True):
+            index = self._get_variable_index(variable)
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle,
+                m=self._means[index].handle,
+                v=self._mean_squares[index].handle,
+                grad=tf.convert_to_tensor(gradient),
+                **shared,
+            )
+
+
+class Adafactor(_Optimizer):
     """Adafactor (Shazeer and Stern 2018) with no momentum, and a rate relative to each tensor.
 
     Keras's own caps the rate at 1 / sqrt(step), which overrides schedules, and keeps a
@@ -59,16 +109,20 @@ class Adafactor(keras.optimizers.Optimizer):
         gradient = tf.convert_to_tensor(gradient)
         slots = self._mean_squares[self._get_variable_index(variable)]
         square = tf.square(gradient)
+        step_size = learning_rate * tf.maximum(_rms(variable), self.MIN_WEIGHT_SCALE)
         if len(slots) == 1:
             direction = gradient * tf.math.rsqrt(self._average(slots[0], square))
-        else:
-            rows = self._average(slots[0], tf.reduce_mean(square, -1))
-            columns = self._average(slots[1], tf.reduce_mean(square, -2))
-            rows /= tf.reduce_mean(rows, -1, keepdims=True)
-            direction = gradient * tf.math.rsqrt(rows)[..., None]
-            direction *= tf.math.rsqrt(columns)[..., None, :]
-        step_size = learning_rate * tf.maximum(_rms(variable), self.MIN_WEIGHT_SCALE)
-        self.assign_sub(variable, direction * (step_size / tf.maximum(_rms(direction), 1.0)))
+            self.assign_sub(variable, direction * (step_size / tf.maximum(_rms(direction), 1.0)))
+            return
+        rows = self._average(slots[0], tf.reduce_mean(square, -1))
+        columns = self._average(slots[1], tf.reduce_mean(square, -2))
+        rows /= tf.reduce_mean(rows, -1, keepdims=True)
+        # The direction is gradient / sqrt(rows x columns). Its size is found without forming it.
+        row_sums = tf.linalg.matvec(square, 1 / columns) / rows
+        size = tf.sqrt(tf.reduce_mean(row_sums) / square.shape[-1])
+        row_steps = tf.math.rsqrt(rows) * (step_size / tf.maximum(size, 1.0))
+        scaled = gradient * tf.math.rsqrt(columns)[..., None, :]
+        self.assign_sub(variable, scaled * row_steps[..., None])
 
     def _average(self, slot: Any, square: Tensor) -> Tensor:
         """Move a running average, whose memory lengthens as training goes on, and return it."""
@@ -87,4 +141,4 @@ def _slot_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 def _rms(x: Tensor) -> Tensor:
-    return tf.sqrt(tf.reduce_mean(tf.square(x)))
+    return tf.sqrt(tf.nn.l2_loss(x) * (2 / x.shape.num_elements()))

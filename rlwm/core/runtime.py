@@ -21,8 +21,10 @@ def start(config: RuntimeConfig) -> str:
     global _current
     _current = config
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Keep freed memory. Fresh pages for each large tensor cost a third of a large model's time.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    with _banners_hidden():
+    with banners_hidden():
         import cv2
         import tensorflow as tf
 
@@ -44,7 +46,7 @@ def start(config: RuntimeConfig) -> str:
         log.debug("TensorFlow was already running, so it keeps its devices and threads.")
     if config.deterministic:
         tf.config.experimental.enable_op_determinism()
-    with _banners_hidden():
+    with banners_hidden():
         in_use = tf.config.get_visible_devices("GPU")
         tf.constant(0.0)  # Devices announce themselves on first use.
     if in_use:
@@ -89,7 +91,7 @@ class PerEncoding:
 
 
 @contextlib.contextmanager
-def _banners_hidden() -> Iterator[None]:
+def banners_hidden() -> Iterator[None]:
     """Hold back what native code writes to stderr, and show it only after a failure."""
     sys.stderr.flush()
     original = os.dup(2)

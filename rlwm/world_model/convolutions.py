@@ -54,7 +54,7 @@ def _patches(image: Tensor, size: int, stride: int) -> Tensor:
 
 
 def _join_neighbours(x: Tensor, span: int) -> Tensor:
-    """Put each run of `span` entries along axis 1 side by side: [_, N, _, C] to [_, n, _, span C]."""
+    """Each run of `span` entries along axis 1, side by side: [_, N, _, C] to [_, n, _, span C]."""
     length = x.shape[1] - span + 1
     return tf.concat([tf.slice(x, [0, i, 0, 0], [-1, length, -1, -1]) for i in range(span)], -1)
 

@@ -33,9 +33,10 @@ class Trainer:
         base_rate = self.config.optimizer.learning_rate
         rates = [base_rate * multiplier(self.config.schedule, clock) for clock in clocks]
         steps = [clock.step for clock in clocks]
-        losses = self._updates(
-            batches, np.array(steps, np.float32), np.array(rates, np.float32), seed
-        )
+        plan = (batches, np.array(steps, np.float32), np.array(rates, np.float32))
+        # A phase's last call may be short. With the usual shapes it needs no second compilation.
+        plan = tf.nest.map_structure(lambda a: _padded(a, self.config.updates_per_call), plan)
+        losses = self._updates(*plan, np.array(count, np.int32), seed)
         return {name: float(value) for name, value in losses.items()}
 
     def measure(self, windows: Windows, step: int, seed: Array) -> Metrics:
@@ -49,21 +50,27 @@ class Trainer:
     def set_arrays(self, arrays: Arrays) -> None:
         assign_arrays(self._optimizer.variables, arrays)
 
+    @tf.autograph.experimental.do_not_convert
     def _many_updates(
-        self, batches: Windows, steps: Tensor, rates: Tensor, seed: Tensor
+        self, batches: Windows, steps: Tensor, rates: Tensor, count: Tensor, seed: Tensor
     ) -> dict[str, Tensor]:
-        count = steps.shape[0]
-        seeds = tf.random.experimental.stateless_split(seed, count)
+        seeds = tf.random.experimental.stateless_split(seed, steps.shape[0])
+        names: list[str] = []  # Known only once the loop's body has been traced.
 
-        def update(index: Tensor) -> dict[str, Tensor]:
+        def update(index: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
             batch = Windows(*(field[index] for field in batches))
-            return self._update(batch, steps[index], rates[index], seeds[index])
+            losses = self._update(batch, steps[index], rates[index], seeds[index])
+            names[:] = losses
+            return index + 1, history.write(index, tf.stack(list(losses.values())))
 
-        totals = update(tf.constant(0))
-        for index in tf.range(1, count):
-            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-            totals = tf.nest.map_structure(tf.add, totals, update(index))
-        return {name: total / count for name, total in totals.items()}
+        _, history = tf.while_loop(
+            lambda index, _: index < count,
+            update,
+            (0, tf.TensorArray(tf.float32, count)),
+            parallel_iterations=1,
+        )
+        means = tf.reduce_mean(history.stack(), 0)
+        return {name: means[place] for place, name in enumerate(names)}
 
     def _one_update(
         self, windows: Windows, step: Tensor, rate: Tensor, seed: Tensor
@@ -72,7 +79,15 @@ class Trainer:
         with tf.GradientTape() as tape:
             losses = self.model.loss(windows, step, seed)
             total = self._optimizer.scale_loss(tf.add_n(list(losses.values())))
-        gradients = tape.gradient(total, variables, unconnected_gradients="zero")
+        gradients = [
+            tf.zeros_like(variable) if gradient is None else tf.convert_to_tensor(gradient)
+            for variable, gradient in zip(variables, tape.gradient(total, variables), strict=True)
+        ]
         self._optimizer.learning_rate.assign(rate)
-        self._optimizer.apply([tf.convert_to_tensor(g) for g in gradients], variables)
+        self._optimizer.apply(gradients, variables)
         return losses
+
+
+def _padded(array: Array, length: int) -> Array:
+    missing = length - len(array)
+    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing > 0 else array

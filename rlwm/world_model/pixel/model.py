@@ -9,13 +9,13 @@ import tensorflow as tf
 from rlwm.core.protocols import Footage
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
+from rlwm.world_model.frame_stack import FrameStack, push_frame
 from rlwm.world_model.layers import configured_precision
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.config import PixelConfig
 from rlwm.world_model.pixel.frames import from_level, to_level
 from rlwm.world_model.pixel.network import Inputs, PixelNetwork
 from rlwm.world_model.pixel.unroll import window_losses
-from rlwm.world_model.stacking import push_frame
 
 # No Python control flow here depends on a tensor, and AutoGraph would add seconds to each start.
 _traced_as_written = tf.autograph.experimental.do_not_convert
@@ -36,8 +36,9 @@ class PixelModel:
         self.config, self.context, self.targets = config, config.context, config.targets
         with configured_precision():
             self.network = PixelNetwork(config, env_spec)
-        height, width, self._channels = env_spec.observation_shape
-        self.feature_spec = tf.TensorSpec((height, width, self.context * self._channels), tf.uint8)
+        self._stack = FrameStack(config.context, env_spec)
+        self.feature_spec = self._stack.feature_spec
+        self._channels = env_spec.observation_shape[-1]
         levels = config.pixels.levels
         self._rounded = from_level(to_level(np.arange(256), levels), levels).numpy()
 
@@ -53,7 +54,7 @@ class PixelModel:
         return frames if self.config.pixels.levels == 256 else self._rounded[frames]
 
     def initial_state(self, batch_size: int) -> PixelState:
-        return self._awake(tf.zeros((batch_size, *self.feature_spec.shape), tf.uint8))
+        return self._awake(self._stack.initial_state(batch_size))
 
     @_traced_as_written
     def observe(
@@ -70,7 +71,7 @@ class PixelModel:
         read = state.frames[..., -self.config.frames_read * self._channels :]
         prediction = self.network.dream(Inputs(read, memory, action), Noise(seed))
         after = PixelState(
-            push_frame(state.frames, prediction.frame()),
+            push_frame(state.frames, prediction.frame(), tf.zeros_like(state.dreaming)),
             self.network.remember(memory, state.frames[..., -self._channels :]),
             tf.ones_like(state.dreaming),
         )
