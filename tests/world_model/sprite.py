@@ -1,0 +1,113 @@
+"""A game for testing world models, with no env or experience store behind it.
+
+A square falls one cell a step, and the episode ends at the bottom. LEFT and RIGHT move it by one
+cell and pay -1 and +1.
+"""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from rlwm.core.registry import WORLD_MODELS
+from rlwm.core.schedules import Clock
+from rlwm.core.seeds import tensor_seed
+from rlwm.core.types import EnvSpec, Windows
+
+STAY, LEFT, RIGHT = range(3)
+MOVES = np.array([0, -1, 1])
+BACKGROUND, SPRITE = 0, 255
+
+
+class Episode(NamedTuple):
+    frames: np.ndarray
+    actions: np.ndarray  # the action that led to each frame
+
+
+class SpriteGame:
+    """Recorded random play, which is also the `Footage` that a model prepares on.
+
+    In a `windy` game a coin toss moves the square left or right, whatever the action.
+    """
+
+    def __init__(self, cells=8, cell_pixels=2, episodes=200, windy=False):
+        self.cells, self.cell_pixels = cells, cell_pixels
+        side = cells * cell_pixels
+        self.spec = EnvSpec((side, side, 1), ("NOOP", "LEFT", "RIGHT"))
+        rng = np.random.default_rng(0)
+        self.episodes = []
+        for _ in range(episodes):
+            actions = rng.integers(3, size=cells - 1)
+            moves = rng.choice([-1, 1], cells - 1) if windy else MOVES[actions]
+            columns = [int(rng.integers(cells))]
+            for move in moves:
+                columns.append(int(np.clip(columns[-1] + move, 0, cells - 1)))
+            frames = np.stack([self.frame(row, column) for row, column in enumerate(columns)])
+            self.episodes.append(Episode(frames, np.array([0, *actions], np.int32)))
+
+    def frame(self, row, column):
+        grid = np.full((self.cells, self.cells, 1), BACKGROUND, np.uint8)
+        grid[row, column] = SPRITE
+        return grid.repeat(self.cell_pixels, 0).repeat(self.cell_pixels, 1)
+
+    def __len__(self):
+        return len(self.episodes) * self.cells
+
+    def clips(self):
+        return iter(self.episodes)
+
+    def sampler(self, model, seed=0):
+        """A function from a count to that many training windows for `model`."""
+        rng = np.random.default_rng(seed)
+        encodings = np.stack([model.encode(episode.frames, None) for episode in self.episodes])
+        actions = np.stack([episode.actions for episode in self.episodes])
+        last = self.cells - 1
+
+        def sample(count):
+            episode = rng.integers(len(self.episodes), size=(count, 1))
+            first_target = rng.integers(1, self.cells, size=(count, 1))
+            wanted = first_target + np.arange(-model.context, model.targets)
+            place = np.clip(wanted, 0, last)
+            return Windows(
+                encoding=encodings[episode, place],
+                action=actions[episode, place],
+                reward=MOVES[actions[episode, place]].astype(np.float32),
+                continuation=(place < last).astype(np.float32),
+                is_first=place == 0,
+                valid=wanted <= last,
+            )
+
+        return sample
+
+
+def build(name, settings, spec, seed=0):
+    """A registered model's settings, and the model."""
+    keras.utils.set_random_seed(seed)
+    config = WORLD_MODELS.config_class(name).model_validate({"name": name, **settings})
+    return config, WORLD_MODELS.implementation(name)(config, spec)
+
+
+def fit(trainer, sample, updates):
+    """Train as one phase of a run would. Returns the losses of each call."""
+    clocks = [Clock(step + 1, updates, step / updates) for step in range(updates)]
+    size = trainer.config.updates_per_call
+    return [
+        trainer.fit(sample, clocks[start : start + size], tensor_seed(start))
+        for start in range(0, updates, size)
+    ]
+
+
+def watch(model, clips, state=None):
+    """The state after seeing the start of one episode per row. `clips` is [B, T, H, W, C]."""
+    encodings = np.stack([model.encode(clip, None) for clip in clips])
+    size = len(clips)
+    state = model.initial_state(size) if state is None else state
+    for t in range(clips.shape[1]):
+        fields = (encodings[:, t], np.full(size, STAY, np.int32), np.full(size, t == 0))
+        state = model.observe(state, *map(keras.ops.convert_to_tensor, fields))
+    return state
+
+
+def falling(game, columns, steps):
+    """Clips [B, steps, H, W, C] in which the square falls straight down these columns."""
+    return np.array([[game.frame(row, column) for row in range(steps)] for column in columns])

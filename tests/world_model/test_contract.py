@@ -1,0 +1,229 @@
+"""What the loop relies on, for every registered model. Only the protocols are used."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from rlwm.core.registry import WORLD_MODELS
+from rlwm.core.runtime import PerEncoding
+from rlwm.core.schedules import Clock
+from rlwm.world_model.trainer import Trainer
+from tests.world_model.sprite import LEFT, RIGHT, STAY, SpriteGame, build, falling, fit, watch
+
+GAME = SpriteGame()
+SEED = tf.constant([1, 2])
+ACTIONS = tf.constant([STAY, LEFT, RIGHT])
+
+# Each model runs with its defaults. A variant takes a different path through its code.
+VARIANTS = {
+    "pixel-stochastic": (
+        "pixel",
+        {
+            "context": 2,
+            "targets": 2,
+            "input_frames": 1,
+            "memory_channels": 2,
+            "backbone": {"channels": 8, "down_blocks": 2, "doubling_blocks": 1, "dropout": 0.1},
+            "pixels": {"levels": 4, "noise": 0.05},
+            "latent": {
+                "kind": "tanh_bits",
+                "size": 8,
+                "posterior_channels": [4],
+                "use_ramp_steps": 1,
+                "tanh_bits": {"ramp_steps": 50},
+                "prior": {"units": 8, "symbol_bits": 4},
+            },
+            "training": {
+                "batch_size": 4,
+                "schedule": {"factors": "constant"},
+                "optimizer": {"name": "adafactor", "learning_rate": 0.03},
+            },
+        },
+    )
+}
+OBSERVERS = {name: (name, {}) for name in WORLD_MODELS.entries} | VARIANTS
+MODELS = [
+    label
+    for label, (name, _) in OBSERVERS.items()
+    if hasattr(WORLD_MODELS.implementation(name), "imagine")
+]
+
+
+class Trained(NamedTuple):
+    label: str
+    config: Any
+    model: Any
+    trainer: Trainer
+    history: list[dict[str, float]]
+    imagine: PerEncoding
+
+
+def prepared(label):
+    config, model = build(*OBSERVERS[label], GAME.spec)
+    if label in MODELS:
+        model.prepare(GAME)
+    return config, model
+
+
+@pytest.fixture(scope="module", params=OBSERVERS)
+def observer(request):
+    return prepared(request.param)[1]
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def trained(request):
+    config, model = prepared(request.param)
+    trainer = Trainer(model, config.training)
+    history = fit(trainer, GAME.sampler(model), 150)
+    imagine = PerEncoding(model, model.imagine)
+    return Trained(request.param, config, model, trainer, history, imagine)
+
+
+def start(model, columns=(2, 4, 5)):
+    return watch(model, falling(GAME, columns, 3))
+
+
+def rows(nest, which):
+    return tf.nest.map_structure(lambda x: np.asarray(x)[which], nest)
+
+
+def layout(nest):
+    return tf.nest.map_structure(lambda x: f"{x.dtype.name}{x.shape}", nest)
+
+
+def assert_same(first, second, tolerance=0.0):
+    tf.nest.map_structure(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=tolerance), first, second
+    )
+
+
+def test_state_keeps_one_layout_with_a_leading_batch_axis(observer):
+    state = start(observer)
+    assert layout(state) == layout(observer.initial_state(3))
+    assert {part.shape[0] for part in tf.nest.flatten(state)} == {3}
+
+
+def test_features_fit_their_spec_and_tell_positions_apart(observer):
+    features = observer.features(start(observer))
+    assert observer.feature_spec.is_compatible_with(features[0])
+    assert not np.array_equal(features[0], features[1])
+
+
+def test_an_episode_can_be_encoded_in_pieces(observer):
+    frames = GAME.episodes[0].frames
+    head = observer.encode(frames[:3], None)
+    tail = observer.encode(frames[3:], head[-1])
+    assert_same(np.concatenate([head, tail]), observer.encode(frames, None))
+
+
+def test_a_first_frame_erases_the_past_of_its_own_row_only(observer):
+    encoding = tf.constant(np.stack([observer.encode(GAME.frame(0, 6)[None], None)[0]] * 3))
+
+    def after(state, is_first):
+        return observer.observe(state, encoding, tf.zeros(3, tf.int32), tf.constant(is_first))
+
+    state = start(observer)
+    mixed = after(state, [True, False, False])
+    assert_same(rows(mixed, 0), rows(after(observer.initial_state(3), [True] * 3), 0))
+    assert_same(rows(mixed, [1, 2]), rows(after(state, [False] * 3), [1, 2]))
+
+
+def test_cost_describes_the_built_model(trained):
+    cost, model = trained.config.cost(GAME.spec), trained.model
+    assert cost.parameters == sum(math.prod(v.shape) for v in model.trainable_variables)
+    assert cost.feature_shape == tuple(model.feature_spec.shape)
+    assert cost.encoding_bytes == model.encode(GAME.episodes[0].frames, None)[0].nbytes
+
+
+def test_a_dreamed_state_has_the_form_of_a_real_one(trained):
+    state = start(trained.model)
+    after = trained.imagine(state, ACTIONS, SEED)
+    assert layout(after.state) == layout(state)
+    assert layout([after.reward, after.continuation]) == ["float32(3,)"] * 2
+    assert np.all((after.continuation >= 0) & (after.continuation <= 1))
+
+
+def test_imagining_is_pure_and_the_same_compiled_or_not(trained):
+    model, state = trained.model, start(trained.model)
+    weights = model.get_arrays()
+    first = trained.imagine(state, ACTIONS, SEED)
+    assert_same(trained.imagine(state, ACTIONS, SEED), first)
+    assert_same(model.imagine(state, ACTIONS, SEED), first, tolerance=1e-4)
+    assert_same(model.get_arrays(), weights)
+
+
+def test_dreams_in_a_batch_do_not_affect_each_other(trained):
+    first = trained.imagine(start(trained.model, (2, 4, 5)), ACTIONS, SEED)
+    second = trained.imagine(start(trained.model, (2, 0, 7)), tf.constant([STAY] * 3), SEED)
+    assert_same(rows(first, 0), rows(second, 0), tolerance=1e-5)
+
+
+def test_a_real_episode_after_a_dream_starts_afresh(trained):
+    model, clips = trained.model, falling(GAME, (1, 3, 6), 2)
+    dreamed = trained.imagine(start(model), ACTIONS, SEED).state
+    assert_same(watch(model, clips, dreamed), watch(model, clips))
+
+
+def test_render_shows_the_frame_that_was_observed(trained):
+    pictures = trained.model.render(start(trained.model, (1, 4, 7)))
+    assert (pictures.dtype, pictures.shape) == (np.uint8, (3, *GAME.spec.observation_shape))
+    frames = falling(GAME, (1, 4, 7), 3)[:, -1].astype(int)
+    distances = np.abs(pictures[:, None] - frames[None]).sum((2, 3, 4))
+    assert distances.argmin(1).tolist() == [0, 1, 2]
+
+
+def test_training_lowers_the_loss(trained):
+    first, last = (sum(trained.history[call].values()) for call in (0, -1))
+    assert last < first
+
+
+def test_the_reward_is_that_of_the_action_just_taken(trained):
+    stay, left, right = trained.imagine(start(trained.model, (4, 4, 4)), ACTIONS, SEED).reward
+    assert left + 0.3 < stay < right - 0.3
+
+
+def test_the_loss_ignores_what_follows_an_episodes_end(trained):
+    windows = GAME.sampler(trained.model, seed=1)(32)
+    beyond = ~windows.valid
+    assert beyond.any() or trained.model.targets == 1
+
+    def loss(changed):
+        encoding = windows.encoding.copy()
+        encoding[changed] = windows.encoding[0, 0]
+        altered = windows._replace(
+            encoding=encoding,
+            reward=np.where(changed, np.float32(5), windows.reward),
+            continuation=np.where(changed, np.float32(1), windows.continuation),
+        )
+        return trained.trainer.measure(altered, 100, SEED)
+
+    unchanged = loss(np.zeros_like(beyond))
+    assert loss(beyond) == pytest.approx(unchanged, rel=1e-5)
+    assert loss(windows.valid) != pytest.approx(unchanged, rel=1e-2)
+
+
+def test_an_update_repeats_exactly_after_a_restore(trained):
+    model, trainer = trained.model, trained.trainer
+    weights, slots = model.get_arrays(), trainer.get_arrays()
+
+    def update_and_restore():
+        trainer.fit(GAME.sampler(model, seed=2), [Clock(75, 150, 0.5)], SEED.numpy())
+        updated = model.get_arrays()
+        model.set_arrays(weights)
+        trainer.set_arrays(slots)
+        return updated
+
+    first = update_and_restore()
+    assert any(not np.array_equal(first[key], weights[key]) for key in weights)
+    assert_same(update_and_restore(), first)
+
+
+def test_saved_arrays_make_a_new_model_dream_the_same(trained):
+    _, restored = build(*OBSERVERS[trained.label], GAME.spec, seed=1)
+    restored.set_arrays(trained.model.get_arrays())
+    assert all(array.dtype != object for array in restored.get_arrays().values())
+    dreams = [model.imagine(start(model), ACTIONS, SEED) for model in (trained.model, restored)]
+    assert_same(*dreams)
