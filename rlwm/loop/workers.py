@@ -58,12 +58,27 @@ class Dreamer(Protocol):
         """One trajectory for each request, in order. The agent learns between them."""
 
 
+class Scoring(Protocol):
+    """Episodes that may still be under way."""
+
+    def done(self) -> bool: ...
+
+    def result(self) -> list[Episode]:
+        """Waits for them."""
+
+
 class Evaluator(Protocol):
-    def submit(self, request: ScoreRequest) -> Callable[[], list[Episode]]:
-        """Score the present weights. The result is a function that waits for the episodes."""
+    def submit(self, request: ScoreRequest) -> Scoring:
+        """Score the present weights, however they change from here on."""
+
+
+class CpuSeconds(NamedTuple):
+    training: float = 0.0
+    evaluation: float = 0.0
 
 
 class Workers(NamedTuple):
     collector: Collector
     dreamer: Dreamer
     evaluator: Evaluator
+    take_cpu_seconds: Callable[[], CpuSeconds] = CpuSeconds  # of other processes, since last asked

@@ -1,0 +1,86 @@
+"""`rlwm sweep`."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlwm.cli.options import Address, Overrides, find_plugins_in_working_directory
+from rlwm.cli.output import counted, print_table
+from rlwm.cli.status import print_status
+from rlwm.core.errors import RunError
+
+if TYPE_CHECKING:
+    from rlwm.cluster.sweep_plan import PlannedRun
+
+log = logging.getLogger(__name__)
+
+
+def sweep(
+    experiment: Annotated[
+        str, typer.Argument(metavar="SWEEP", help="A YAML file with a grid, or a shipped name.")
+    ],
+    overrides: Overrides = None,
+    *,
+    out: Annotated[str, typer.Option(metavar="DIR", help="Gets a folder for each run.")],
+    address: Address = None,
+    cpus: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="CPUs to use on this machine. Default: all."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check the sweep and list its runs.")
+    ] = False,
+) -> None:
+    """Train many runs side by side, through Ray. The same command again redoes what is unfinished.
+
+    With no --address it starts a private Ray on this machine, and stops it on exit.
+    """
+    from rlwm.api import checked_folder
+    from rlwm.cluster.sweep_plan import plan_sweep
+    from rlwm.loop.catalog import find_experiment
+    from rlwm.loop.layers import file_layers, override_layer
+
+    find_plugins_in_working_directory()
+    runs = plan_sweep([*file_layers(find_experiment(experiment)), override_layer(overrides or ())])
+    folder = checked_folder(out, "--out").absolute()
+    if dry_run:
+        _describe(runs, folder)
+    else:
+        _run(runs, folder, address, cpus)
+
+
+def _run(runs: Sequence["PlannedRun"], folder: Path, address: str | None, cpus: int | None) -> None:
+    from rlwm.cluster.status import read_status
+    from rlwm.cluster.sweep import run_sweep
+
+    try:
+        failed = run_sweep(runs, folder, address, cpus)
+    except KeyboardInterrupt:
+        log.info("Interrupted. The same command resumes the sweep in %s.", folder)
+        raise
+    print_status(read_status(folder))
+    if failed:
+        raise RunError(
+            f"{len(failed)} of {counted(len(runs), 'run')} failed. Each has a log in {folder}. "
+            "The same command tries them again."
+        )
+    log.info("\nTo compare the runs: rlwm report %s", shlex.quote(str(folder)))
+
+
+def _describe(runs: Sequence["PlannedRun"], folder: Path) -> None:
+    from rlwm.cluster.sweep import unfinished
+
+    waiting = {run.name for run in unfinished(runs, folder)}
+    print_table(
+        (
+            run.name,
+            "to do" if run.name in waiting else "done",
+            " ".join(f"{k}={v}" for k, v in run.overrides.items() if f"{k}=" not in run.name),
+        )
+        for run in runs
+    )
+    log.info("%s, %d to do. Nothing was written.", counted(len(runs), "run"), len(waiting))
