@@ -42,7 +42,7 @@ def load(run: str | Path, *, iteration: int | None = None, allow_plugins: bool =
     """
     from rlwm.loop.saved_run import Run
 
-    return Run(_checked(run, "run"), iteration=iteration, allow_plugins=allow_plugins)
+    return Run(checked_folder(run, "run"), iteration=iteration, allow_plugins=allow_plugins)
 
 
 def train_into(folder: Path, config: Experiment) -> "Run":
@@ -60,15 +60,16 @@ def run_folder(
 ) -> Path:
     """`out`, or else a name that the same command arrives at again, and so resumes."""
     if out is not None:
-        return _checked(out, "out")
+        return checked_folder(out, "out")
     name = "experiment" if isinstance(experiment, Mapping) else Path(experiment).stem
     game = config.env.label.rpartition(":")[2]
-    return _checked(
+    return checked_folder(
         Path("runs", re.sub(r"[^\w.-]+", "_", f"{name}-{game}-seed{config.seed}")), "out"
     )
 
 
-def _checked(folder: str | Path, what: str) -> Path:
+def checked_folder(folder: str | Path, what: str) -> Path:
+    """`folder` if it is, or could become, a local folder. `what` names it in errors."""
     absolute = local_folder(folder, what)
     try:
         existing = next(path for path in (absolute, *absolute.parents) if path.exists())

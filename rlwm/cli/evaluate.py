@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -33,6 +34,10 @@ def evaluate(
     agent: Annotated[
         Literal["policy", "random"], typer.Option(help="Who plays: the trained policy, or chance.")
     ] = "policy",
+    video: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Film the first episode, as .webm, .webp or .gif."),
+    ] = None,
     as_json: AsJson = False,
     allow_plugins: AllowPlugins = False,
 ) -> None:
@@ -46,10 +51,14 @@ def evaluate(
         raise InputError(f"--temperature must be a finite number, not {temperature}.")
     if iteration is not None and not re.fullmatch(r"all|[0-9]{1,9}", iteration):
         raise InputError(f"--iteration takes a number, such as 3, or `all`, not {iteration!r}.")
+    if iteration == "all" and video is not None:
+        raise InputError("--video films one agent. Give --iteration a number, or leave it out.")
 
     def scores_at(number: int | None) -> dict[str, Any]:
         opened = load(run, iteration=number, allow_plugins=allow_plugins)
-        scores = opened.evaluate(episodes=episodes, seed=seed, temperature=temperature, agent=agent)
+        scores = opened.evaluate(
+            episodes=episodes, seed=seed, temperature=temperature, agent=agent, video=video
+        )
         return scores.to_dict()
 
     if iteration == "all":

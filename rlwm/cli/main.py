@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rlwm
-from rlwm.cli import doctor, evaluate, listing, report, train
+from rlwm.cli import doctor, evaluate, inspect, listing, play, report, train
 from rlwm.core import progress
 from rlwm.core.errors import InputError, RunError
 
@@ -25,6 +25,8 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("inspect")(inspect.inspect)
+app.command("play")(play.play)
 app.command("report")(report.report)
 app.command("list")(listing.list_names)
 app.command("doctor")(doctor.doctor)

@@ -28,6 +28,10 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as env.game=pong seed=1."),
 ]
+Iteration = Annotated[
+    int | None,
+    typer.Option(metavar="I", min=0, help="Use the run as it was after iteration I."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 AllowPlugins = Annotated[
     bool,

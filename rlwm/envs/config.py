@@ -78,6 +78,11 @@ class EnvConfig(Settings):
     def frames_per_step(self) -> int:
         return self.frame_skip if self.game else 1
 
+    @property
+    def steps_per_second(self) -> float:
+        """The pace of videos and play. The console draws 60 frames a second."""
+        return 60 / self.frame_skip if self.game else 10.0
+
     def protocol(self) -> dict[str, Any]:
         """The settings that must agree before scores can be compared."""
         keys = (

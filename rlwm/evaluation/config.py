@@ -22,3 +22,7 @@ class EvaluationConfig(Settings):
     """Episodes in each of those interim scores."""
     interim_max_frames: PositiveInt = 4000
     """Interim episodes are cut off after this many frames."""
+    model_clips: NonNegativeInt = 16
+    """Held-out clips dreamed at each iteration for the `inspect/` metrics; 0 logs none."""
+    dream_video: bool = False
+    """End the run by writing dream.webp: the real game beside the model's dream of it."""

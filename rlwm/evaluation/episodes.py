@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from rlwm.evaluation.player import Player, Sight
 from rlwm.evaluation.scores import Episode
 
 ROWS = 16  # Episode e always plays in row e % ROWS of the networks' batch.
+
+
+class Moves(NamedTuple):
+    """All that it takes to play an episode again, and the score that must come of it."""
+
+    seed: int
+    actions: list[int]
+    score: float
 
 
 class Contestant(Protocol):
@@ -59,6 +67,8 @@ class _Game:
     env: BatchEnv
     rng: np.random.Generator
     sight: Sight
+    seed: int
+    actions: list[int] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
 
 
@@ -68,11 +78,11 @@ def play_episodes(
     numbers: Sequence[int],
     place: tuple[int | str, ...],
     at_once: int = ROWS,
-    watch: Callable[[int, Array], None] | None = None,
+    watch: Callable[[int, Moves], None] | None = None,
 ) -> list[Episode]:
     """Play the episodes with these numbers. Each depends only on `place` and its own number.
 
-    `watch(number, frame)` is shown every frame.
+    `watch(number, moves)` is told of each episode when it ends.
     """
     waiting, spare = list(numbers), list[BatchEnv]()
     games: dict[int, _Game] = {}
@@ -88,21 +98,21 @@ def play_episodes(
                 if not spare:
                     spare.append(stack.enter_context(contextlib.closing(make_env(config, 1))))
                 number, env = waiting.pop(0), spare.pop()
-                first = Sight(env.reset([integer_seed(*place, "env", number)])[0], is_first=True)
-                games[number % ROWS] = _Game(number, env, generator(*place, "act", number), first)
-                if watch:
-                    watch(number, first.frame)
+                seed, rng = integer_seed(*place, "env", number), generator(*place, "act", number)
+                first = Sight(env.reset([seed])[0], is_first=True)
+                games[number % ROWS] = _Game(number, env, rng, first, seed)
             actions = _choose(contestant, games)
             steps = list(each(_step, games.values(), actions))
             for (row, game), action, step in zip(list(games.items()), actions, steps, strict=True):
                 game.sight = Sight(step.final_observation[0], action)
                 game.rewards.append(float(step.reward[0]))
-                if watch:
-                    watch(game.number, game.sight.frame)
+                game.actions.append(action)
                 if step.ended[0]:
                     capped = bool(step.truncated[0])
                     finished[game.number] = Episode(sum(game.rewards), len(game.rewards), capped)
                     spare.append(games.pop(row).env)
+                    if watch:
+                        watch(game.number, Moves(game.seed, game.actions, sum(game.rewards)))
             advance(sum(step.ended[0] for step in steps))
     return [finished[number] for number in numbers]
 

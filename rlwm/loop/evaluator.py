@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rlwm.core.protocols import Agent, Observer
-from rlwm.core.types import Array
-from rlwm.evaluation.episodes import Contestant, PolicyContestant, play_episodes
+from rlwm.evaluation.episodes import Contestant, Moves, PolicyContestant, play_episodes
 from rlwm.evaluation.scores import Episode, Scores
 from rlwm.loop.config import Experiment
 from rlwm.loop.position import Position
@@ -33,7 +32,7 @@ def play(
     contestant: Contestant,
     request: ScoreRequest,
     numbers: Sequence[int],
-    watch: Callable[[int, Array], None] | None = None,
+    watch: Callable[[int, Moves], None] | None = None,
 ) -> list[Episode]:
     """Some of a request's episodes. Their starts are apart from training's and other runs'."""
     env = experiment.env.model_copy(update={"max_episode_frames": request.max_frames})

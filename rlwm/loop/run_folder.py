@@ -31,6 +31,7 @@ class RunFolder:
         self.record_path = self.path / "run.json"
         self.metrics_path = self.path / "metrics.jsonl"
         self.scores_path = self.path / "scores.json"
+        self.dream_video_path = self.path / "dream.webp"
         self.tensorboard_path = self.path / "tensorboard"
         self.experience_path = self.path / "experience"
         self.checkpoints = Checkpoints(self.path / "checkpoints")

@@ -14,6 +14,7 @@ from rlwm.experience.shards import read_shard, shard_path
 from rlwm.loop.build import Networks, build_experience
 from rlwm.loop.checkpoints import Checkpoint
 from rlwm.loop.config import Experiment
+from rlwm.loop.inspection import Inspector
 from rlwm.loop.metrics_log import MetricsLog
 from rlwm.loop.plan import Plan
 from rlwm.loop.position import Position
@@ -33,6 +34,7 @@ class Session:
         self.experience = build_experience(experiment, networks.model)
         fitted = experiment.world_model.name != MODEL_FREE
         self.trainer = Trainer(networks.model, experiment.world_model.training) if fitted else None
+        self.inspector = Inspector(experiment, networks, self.experience) if fitted else None
         self.position = Position()
         self.latest_shard_start = 0  # The number of the first frame that was collected last.
         self.record = Record(folder, networks.device)

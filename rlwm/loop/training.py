@@ -49,6 +49,9 @@ def _sum_up(session: Session, evaluator: Evaluator) -> None:
             episodes = evaluator.submit(interim_request(experiment))()
         mean = statistics.fmean(episode.score for episode in episodes)
         position.tally("evaluation", {"mean": mean, "capped": sum(e.capped for e in episodes)})
+    if session.inspector is not None:
+        with session.evaluating():
+            position.tally("inspect", session.inspector.metrics())
     session.count_cpu()
     row = {
         "iteration": position.iteration,
@@ -73,6 +76,8 @@ def _score(session: Session, evaluator: Evaluator) -> None:
     request = final_request(session.experiment)
     with session.evaluating():
         episodes = evaluator.submit(request)()
+        if session.inspector is not None and session.experiment.evaluation.dream_video:
+            session.inspector.film(session.folder.dream_video_path)
     scores = scores_of(episodes, session.experiment, session.position, request)
     write_json(session.folder.scores_path, scores.to_dict())
     session.publish()

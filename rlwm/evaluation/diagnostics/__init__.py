@@ -1,0 +1,1 @@
+"""What a world model gets wrong, measured through its protocol alone."""

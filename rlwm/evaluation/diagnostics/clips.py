@@ -1,0 +1,84 @@
+"""Cuts real experience into clips that do not overlap, so that each step is judged once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rlwm.core.seeds import generator
+from rlwm.core.types import Array, Windows
+from rlwm.experience.split import Part
+from rlwm.experience.windows import WindowSource
+
+BATCH = 16
+_BACKGROUND_FRAMES = 63
+
+
+@dataclass(frozen=True)
+class Clips:
+    """N clips in order of arrival. Each is a context, then up to `horizon` steps of one episode."""
+
+    source: WindowSource
+    anchors: Array  # [N] the last frame of each context
+    lengths: Array  # [N] steps
+
+    @classmethod
+    def cut(cls, source: WindowSource, part: Part, horizon: int) -> "Clips":
+        store, usable = source.store, source.anchors(part)
+        covered = np.zeros(len(store), bool)
+        anchors, lengths = [], []
+        for anchor in usable.tolist():
+            frame, length = anchor, 0
+            while length < horizon and not covered[frame]:
+                following = store.following[frame]
+                if following == frame or store.part[following] != part:
+                    break
+                covered[frame], frame, length = True, following, length + 1
+            if length:
+                anchors.append(anchor)
+                lengths.append(length)
+        return cls(source, np.array(anchors, np.int64), np.array(lengths, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.anchors)
+
+    @property
+    def horizon(self) -> int:
+        return int(self.lengths.max())
+
+    def only(self, which: Array) -> "Clips":
+        return replace(self, anchors=self.anchors[which], lengths=self.lengths[which])
+
+    def sample(self, count: int) -> "Clips":
+        return self.only(np.sort(self._shuffled()[:count]))
+
+    def longest(self, count: int) -> "Clips":
+        order = self._shuffled()
+        return self.only(np.sort(order[np.argsort(-self.lengths[order], kind="stable")][:count]))
+
+    def batches(self) -> Iterator["Clips"]:
+        """Always `BATCH` clips, so that nothing compiles twice. Padding has a length of 0."""
+        for start in range(0, len(self), BATCH):
+            rows = np.arange(start, start + BATCH)
+            batch = self.only(np.minimum(rows, len(self) - 1))
+            yield replace(batch, lengths=np.where(rows < len(self), batch.lengths, 0))
+
+    def windows(self) -> Windows:
+        """[N, context + horizon]."""
+        windows = self.source.windows(self.anchors, self.horizon)
+        windows.valid[:, -self.horizon :] &= np.arange(self.horizon) < self.lengths[:, None]
+        return windows
+
+    def frames(self) -> Array:
+        """[N, 1 + horizon, H, W, C]: the last frame of the context, then one for each step."""
+        numbers, _ = self.source.frame_numbers(self.anchors, self.horizon)
+        return self.source.store.frames(numbers[:, -1 - self.horizon :])
+
+    def background(self) -> Array:
+        """Each pixel's median over frames from all along the clips, [H, W, C]."""
+        numbers, valid = self.source.frame_numbers(self.anchors, self.horizon)
+        chosen = generator("background").choice(numbers[valid], _BACKGROUND_FRAMES)
+        return np.median(self.source.store.frames(chosen), axis=0).astype(np.uint8)
+
+    def _shuffled(self) -> Array:
+        return generator("clips").permutation(len(self))

@@ -1,0 +1,1 @@
+"""A person plays in the dream, in the real game, or in both."""
