@@ -67,6 +67,11 @@ WORLD_MODELS = Registry(
     "world model",
     WorldModelConfig,
     {
+        "objects": Entry(
+            "rlwm.world_model.objects.model:ObjectModel",
+            "rlwm.world_model.objects.config:ObjectsConfig",
+            "Finds the sprites and learns how they move; minutes on one CPU core",
+        ),
         "pixel": Entry(
             "rlwm.world_model.pixel.model:PixelModel",
             "rlwm.world_model.pixel.config:PixelConfig",

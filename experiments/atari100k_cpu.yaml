@@ -1,0 +1,41 @@
+# Atari 100k on one CPU core, with the object model. The same settings serve every game.
+# loop.compute=4 spends four times the compute on the same real steps.
+env:
+  game: pong
+  num_envs: 8
+  color: gray
+  life_loss_ends_episode: true
+
+loop:
+  real_steps: 100_000
+  real_steps_per_iteration: 5000
+  model_updates: 2000
+  model_update_multipliers: {1: 2, -1: 2}
+  dream_rollouts: 80
+  dream_rollout_multipliers: {-1: 2}
+  dream_batch_size: 256
+  dream_horizon: 16
+  exploration: {random_steps: 5000, min_rewards: 8, epsilon: 0.01, max_hold: 32}
+
+experience:
+  held_out_share: 0.04
+
+world_model:
+  name: objects
+
+agent:
+  name: ppo
+  gamma: 0.975
+  advantage_floor: 0.1
+  passes: 2
+  minibatch_size: 1024
+  final_rate_share: 0.3
+  optimizer: {learning_rate: 1e-3, epsilon: 1e-5}
+  network: {init_gain: 1}
+
+checkpoint:
+  keep_iterations: 4
+
+runtime:
+  threads: 1
+  xla: true

@@ -1,0 +1,1 @@
+"""The object-centric world model: sprites on a grid of scenery."""

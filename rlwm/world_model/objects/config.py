@@ -1,0 +1,83 @@
+"""Settings of the object model."""
+
+import math
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+
+from rlwm.core.config import OptimizerConfig, TrainingConfig, WorldModelConfig
+from rlwm.core.errors import InputError
+from rlwm.core.schedules import ScheduleConfig
+from rlwm.core.types import Cost, EnvSpec
+from rlwm.world_model.objects import layout
+
+
+class ObjectsConfig(WorldModelConfig):
+    """Finds the sprites on the screen, and learns how each moves among the others."""
+
+    name: str = "objects"
+    slots: int = Field(16, ge=1, le=64)
+    """The most objects that are followed. Only slots in use cost time."""
+    units: PositiveInt = 128
+    """The width of the network that all objects share."""
+    blocks: PositiveInt = 2
+    """Residual layers after its first."""
+    outcomes: int = Field(4, ge=2, le=16)
+    """Ways in which an object's step can turn out, of which one is a jump to anywhere."""
+    neighbours: NonNegativeInt = 2
+    """The nearest objects that each object sees in detail, beside the avatar."""
+    outcome_temperature: NonNegativeFloat = 1.0
+    """Below 1, dreams favour each object's likelier outcomes."""
+    spread: NonNegativeFloat = 0.0
+    """The share of an outcome's predicted spread that dreams sample; 0 takes its centre."""
+    reward_values: tuple[float, ...] = (-1.0, 0.0, 1.0)
+    """Rewards are predicted as a mix of these. Add larger ones if `env.clip_rewards` is off."""
+    signal_weight: NonNegativeFloat = 3.0
+    """The weight of the reward and episode-end losses, against one object's motion."""
+    training: TrainingConfig = TrainingConfig(
+        batch_size=128,
+        updates_per_call=50,
+        optimizer=OptimizerConfig(learning_rate=2e-3, beta_2=0.99, weight_decay=0.05),
+        schedule=ScheduleConfig(factors="linear_warmup * iteration_cos_decay", warmup_steps=50),
+    )
+
+    @field_validator("reward_values")
+    @classmethod
+    def _rising(cls, values: tuple[float, ...]) -> tuple[float, ...]:
+        if len(values) < 2 or list(values) != sorted(set(values)):
+            raise ValueError("give at least two different rewards, from the lowest to the highest.")
+        return values
+
+    def check(self, env: EnvSpec) -> None:
+        if max(env.observation_shape[:2]) > layout.LARGEST_SIDE:
+            raise InputError(
+                f"The objects model takes frames of up to {layout.LARGEST_SIDE} pixels a side, "
+                f"but these are {env.observation_shape[0]} x {env.observation_shape[1]}. "
+                "Set env.height and env.width."
+            )
+
+    def cost(self, env: EnvSpec) -> Cost:
+        """With every slot in use. Most games need far fewer."""
+        self.check(env)
+        units, actions = self.units, layout.action_code_size(env.action_count)
+        each_object = [
+            (layout.object_input_size(self.neighbours), units),
+            *[(units, units)] * self.blocks,
+            (units, layout.object_output_size(self.outcomes)),
+        ]
+        once = [
+            (self.slots * layout.SUMMARY + layout.CONTEXT * actions, units),
+            (units, units),
+            (3 * units, units),
+            (units, len(self.reward_values) + 1),
+        ]
+        flop = 2.0 * (self.slots * sum(map(math.prod, each_object)) + sum(map(math.prod, once)))
+        embeddings = self.slots * (units + layout.IDENTITY)
+        activations = self.slots * sum(inputs + outputs for inputs, outputs in each_object)
+        return Cost(
+            parameters=embeddings + sum((i + 1) * o for i, o in (*each_object, *once)),
+            step_flop=flop,
+            learning_flop=3 * flop * self.training.batch_size,
+            working_bytes=8 * self.training.batch_size * activations,
+            encoding_bytes=layout.encoding_size(self.slots, env.observation_shape),
+            feature_shape=(layout.feature_size(self.slots, env.action_count),),
+        )

@@ -1,0 +1,242 @@
+"""The object model behind the world-model protocol."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from rlwm.core.protocols import Footage
+from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
+from rlwm.core.variables import assign_arrays, group, nest, to_arrays
+from rlwm.world_model.objects import layout, outcomes, tracking, views
+from rlwm.world_model.objects.census import to_gray
+from rlwm.world_model.objects.config import ObjectsConfig
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, CONTEXT, LEAN_ZERO, LEFT
+from rlwm.world_model.objects.network import ObjectNetwork, Prediction
+from rlwm.world_model.objects.painting import paint
+from rlwm.world_model.objects.scene import Scene, blank_scene
+from rlwm.world_model.objects.survey import survey
+
+log = logging.getLogger(__name__)
+
+_GROWTH_BETWEEN_SURVEYS = 2.5  # Each survey means encoding all frames again.
+_FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
+_POOR_COVERAGE = 0.2
+
+# No Python control flow here depends on a tensor, and AutoGraph would add seconds to each trace.
+_traced_as_written = tf.autograph.experimental.do_not_convert
+
+
+class ObjectState(NamedTuple):
+    history: Tensor  # [B, CONTEXT, S, ATTRIBUTES] float32, of the slots in use, oldest first
+    grid: Tensor  # [B, cells] uint8
+    actions: Tensor  # [B, CONTEXT - 1] int32, oldest first
+
+
+class ObjectModel:
+    context, targets = CONTEXT, 1
+
+    def __init__(self, config: ObjectsConfig, env_spec: EnvSpec) -> None:
+        config.check(env_spec)
+        self.config, self.network = config, ObjectNetwork(config, env_spec)
+        self.scene = blank_scene(env_spec.observation_shape)
+        self.encoding_version = self._surveyed_frames = 0
+        size = layout.feature_size(config.slots, env_spec.action_count)
+        self.feature_spec = tf.TensorSpec([size], tf.float32)
+        self._screen = np.array(env_spec.observation_shape[1::-1], np.float32)
+        self._grid_shape = layout.grid_shape(env_spec.observation_shape)
+        buttons = [[button in name for button in layout.BUTTONS] for name in env_spec.action_names]
+        self._action_codes = np.hstack([np.eye(env_spec.action_count), buttons]).astype(np.float32)
+
+    @property
+    def trainable_variables(self) -> Sequence[Any]:
+        return self.network.trainable_variables
+
+    def prepare(self, footage: Footage) -> None:
+        known = len(self.scene.slots.kind)
+        if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
+            return
+        room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
+        self.scene, coverage = survey(self.scene, footage, room)
+        self._surveyed_frames = len(footage)
+        self.encoding_version += 1
+        found = len(self.scene.slots.kind)
+        if found > known:
+            log.info(
+                "Following %d objects, which make up %.0f%% of the motion.", found, 100 * coverage
+            )
+        if coverage < _POOR_COVERAGE:
+            log.warning(
+                "The objects model cannot split this screen into objects: those it found make up "
+                "%.0f%% of the motion. Training goes on, but for a 3-D or scrolling view the "
+                "pixel model may do better (world_model.name=pixel).",
+                100 * coverage,
+            )
+
+    def encode(self, frames: Array, previous: Array | None) -> Array:
+        return tracking.encode(self.scene, self.config.slots, to_gray(frames), previous)
+
+    def initial_state(self, batch_size: int) -> ObjectState:
+        return ObjectState(
+            tf.ones([batch_size, CONTEXT, self._slots, ATTRIBUTES]),
+            tf.zeros([batch_size, self.scene.scenery.fixed.size], tf.uint8),
+            tf.zeros([batch_size, CONTEXT - 1], tf.int32),
+        )
+
+    @_traced_as_written
+    def observe(
+        self, state: ObjectState, encoding: Tensor, action: Tensor, is_first: Tensor
+    ) -> ObjectState:
+        objects, grid = self._unpacked(encoding)
+        after = _advanced(state, objects, grid, action)
+        return ObjectState(
+            tf.where(is_first[:, None, None, None], objects[:, None], after.history),
+            grid,
+            tf.where(is_first[:, None], 0, after.actions),
+        )
+
+    @_traced_as_written
+    def features(self, state: ObjectState) -> Tensor:
+        """Each object as it is and as the avatar sees it, and the avatar's surroundings."""
+        size, objects = state.grid.shape[0], state.history[:, -1]
+        places, seen = views.centre(objects), views.visible(objects)
+        offsets = places - places[:, :1]
+        summary = views.summary(state.history, self._screen)
+        each = tf.concat([summary, views.offset(offsets)], -1) * (0.25 + 0.75 * seen)
+        cells = views.cells_around(places[:, 0], layout.AGENT_REACH, self._grid_shape)
+        loose = tf.where(self.scene.scenery.fixed.ravel(), 0.0, tf.cast(state.grid, tf.float32))
+        parts = [
+            views.detail(state.history[:, :, :1])[:, 0] / 2,
+            views.radar(offsets[:, 1:], seen[:, 1:]),
+            self._cell_values(state.grid, cells) / 2,
+            views.bearings(tf.reshape(loose / CELL**2, [size, *self._grid_shape]), places[:, 0])
+            / 2,
+            tf.reshape(tf.gather(self._action_codes, state.actions[:, -2:]), [size, -1]),
+            tf.reshape(each, [size, -1]),
+        ]
+        features = tf.concat(parts, -1)
+        return tf.pad(features, [[0, 0], [0, self.feature_spec.shape[0] - features.shape[1]]])
+
+    @_traced_as_written
+    def imagine(self, state: ObjectState, action: Tensor, seed: Tensor) -> Imagined:
+        prediction, cells = self._predict(state, action)
+        size, slots, choices = prediction.outcomes.logits.shape
+        noise = tf.random.stateless_uniform(
+            [size, slots, choices + ATTRIBUTES], seed, 1e-6, 1 - 1e-6
+        )
+        values, visible = outcomes.sample(
+            prediction.outcomes, noise[..., 1:], self.config.outcome_temperature, self.config.spread
+        )
+        now = state.history[:, -1]
+        shown = tf.pad(self._on_screen(values), [[0, 0], [0, 0], [1, 0]])
+        hidden = tf.minimum(now + tf.one_hot(AGE, ATTRIBUTES), layout.OLDEST)
+        # One draw for all of an object's cells, so that a brick goes as a whole.
+        cleared = noise[..., :1] < tf.sigmoid(prediction.clearing)
+        grid = self._without(state.grid, cells, cleared & self._can_clear(state.grid, cells))
+        return Imagined(
+            _advanced(state, tf.where(visible[..., None], shown, hidden), grid, action),
+            tf.reduce_sum(tf.nn.softmax(prediction.reward) * self.config.reward_values, -1),
+            tf.sigmoid(-prediction.ending),
+        )
+
+    def render(self, state: ObjectState) -> Array:
+        grids = np.asarray(state.grid).reshape(-1, *self._grid_shape)
+        objects = np.asarray(state.history)[:, -1]
+        return np.stack([paint(self.scene, *pair) for pair in zip(objects, grids, strict=True)])
+
+    @_traced_as_written
+    def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
+        objects, grids = self._unpacked(windows.encoding)
+        # A window repeats an episode's first frame, with action 0, just as `observe` does.
+        state = ObjectState(objects[:, :CONTEXT], grids[:, -2], windows.action[:, 1:CONTEXT])
+        prediction, cells = self._predict(state, windows.action[:, -1])
+        target = objects[:, -1]
+        motion = -outcomes.log_prob(prediction.outcomes, target[..., LEFT:], target[..., AGE] == 0)
+        emptied = tf.cast(_gathered(grids[:, -1], cells) == 0, tf.float32)
+        clearing = tf.nn.sigmoid_cross_entropy_with_logits(emptied, prediction.clearing)
+        clearing *= tf.cast(self._can_clear(state.grid, cells), tf.float32)
+        rewards = outcomes.two_hot(windows.reward[:, -1], self.config.reward_values)
+        reward = -tf.reduce_sum(rewards * tf.nn.log_softmax(prediction.reward), -1)
+        ended = 1 - windows.continuation[:, -1]
+        ending = tf.nn.sigmoid_cross_entropy_with_logits(ended, prediction.ending)
+        # The avatar counts in full however many others there are.
+        weights = np.minimum([np.inf] + [3 / self._slots] * (self._slots - 1), 1).astype(np.float32)
+        return {
+            "motion": tf.reduce_mean(tf.reduce_sum(motion * weights, -1)),
+            "clearing": tf.reduce_mean(tf.reduce_sum(tf.reduce_sum(clearing, -1) * weights, -1)),
+            "reward": self.config.signal_weight * tf.reduce_mean(reward),
+            "episode_end": self.config.signal_weight * tf.reduce_mean(ending),
+        }
+
+    def get_arrays(self) -> Arrays:
+        parts = {name: part._asdict() for name, part in self.scene._asdict().items()}
+        counters = np.array([self.encoding_version, self._surveyed_frames])
+        return nest(network=to_arrays(self.network.weights), **parts) | {"surveys": counters}
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        assign_arrays(self.network.weights, group(arrays, "network"))
+        self.encoding_version, self._surveyed_frames = arrays["surveys"].tolist()
+        # Copies, because numba compiles anew for arrays that are read-only.
+        parts = {
+            name: type(part)(**{key: np.array(a) for key, a in group(arrays, name).items()})
+            for name, part in self.scene._asdict().items()
+        }
+        self.scene = Scene(**parts)
+
+    @property
+    def _slots(self) -> int:
+        """Slots in use. With no object found there is one, which is never visible."""
+        return max(len(self.scene.slots.kind), 1)
+
+    def _unpacked(self, encoding: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., E] to objects [..., S, ATTRIBUTES] and the grid [..., cells]."""
+        objects = tf.cast(encoding[..., : self._slots * ATTRIBUTES], tf.float32)
+        grid = tf.convert_to_tensor(encoding[..., self.config.slots * ATTRIBUTES :])
+        return tf.reshape(objects, [*encoding.shape[:-1], self._slots, ATTRIBUTES]), grid
+
+    def _predict(self, state: ObjectState, action: Tensor) -> tuple[Prediction, Tensor]:
+        """Also returns the indices of the cells around each object."""
+        places = views.centre(state.history[:, -1])
+        cells = views.cells_around(places, layout.OBJECT_REACH, self._grid_shape)
+        codes = tf.gather(self._action_codes, tf.concat([state.actions, action[:, None]], 1))
+        usual = np.full((self._slots, ATTRIBUTES - 1), LEAN_ZERO, np.float32)
+        usual[: len(self.scene.slots.kind), :4] = self.scene.slots.usual_box
+        values = self._cell_values(state.grid, cells)
+        flat_codes = tf.reshape(codes, [codes.shape[0], -1])
+        return self.network.predict(state.history, values, flat_codes, usual), cells
+
+    def _cell_values(self, grid: Tensor, cells: Tensor) -> Tensor:
+        """Walls are negative, and what can be cleared is positive."""
+        scale = np.where(self.scene.scenery.fixed.ravel(), -1, 2).astype(np.float32) / CELL
+        return tf.sqrt(tf.cast(_gathered(grid, cells), tf.float32)) * tf.gather(scale, cells)
+
+    def _can_clear(self, grid: Tensor, cells: Tensor) -> Tensor:
+        return self._cell_values(grid, cells) > 0
+
+    def _without(self, grid: Tensor, cells: Tensor, cleared: Tensor) -> Tensor:
+        flat = cells + tf.range(grid.shape[0])[:, None, None] * grid.shape[1]
+        caps = tf.cast(tf.where(cleared, 0, CELL**2), tf.uint8)
+        lowered = tf.tensor_scatter_nd_min(
+            tf.reshape(grid, [-1]), tf.reshape(flat, [-1, 1]), tf.reshape(caps, [-1])
+        )
+        return tf.reshape(lowered, grid.shape)
+
+    def _on_screen(self, values: Tensor) -> Tensor:
+        corner = tf.clip_by_value(values[..., :2], 0, self._screen - 1)
+        size = tf.clip_by_value(values[..., 2:4], 1, self._screen - corner)
+        lean = tf.clip_by_value(values[..., 4:], LEAN_ZERO - size, LEAN_ZERO + size)
+        return tf.concat([corner, size, lean], -1)
+
+
+def _advanced(state: ObjectState, objects: Tensor, grid: Tensor, action: Tensor) -> ObjectState:
+    return ObjectState(
+        tf.concat([state.history[:, 1:], objects[:, None]], 1),
+        grid,
+        tf.concat([state.actions[:, 1:], action[:, None]], 1),
+    )
+
+
+def _gathered(grid: Tensor, cells: Tensor) -> Tensor:
+    return tf.gather(grid, cells, batch_dims=1)

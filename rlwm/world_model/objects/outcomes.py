@@ -1,0 +1,59 @@
+"""The distribution of an object's next attributes: it vanishes, or one of K outcomes happens.
+
+An outcome is a logistic distribution over whole pixels for each of the D = ATTRIBUTES - 1 values.
+A bounce or a respawn is thus an outcome of its own, and not an error that averaging hides.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+
+
+class Outcomes(NamedTuple):
+    logits: Tensor  # [..., K + 1], the last for vanishing
+    centre: Tensor  # [..., K, D]
+    spread: Tensor  # [..., K, D]
+
+
+def log_prob(outcomes: Outcomes, values: Tensor, visible: Tensor) -> Tensor:
+    """Of `values` [..., D] where `visible` [...] is set, and of vanishing elsewhere. Returns [...].
+
+    A value's chance is the mass within half a pixel. It cannot pass 1, so steps that are already
+    predicted exactly stop drawing the gradient from the rare ones that decide a game.
+    """
+    error, sharpness = values[..., None, :] - outcomes.centre, 1 / outcomes.spread
+    log_mass = (
+        tf.math.log(1 - tf.exp(-sharpness))
+        - tf.nn.softplus(-(error + 0.5) * sharpness)
+        - tf.nn.softplus((error - 0.5) * sharpness)
+    )
+    log_odds = tf.nn.log_softmax(outcomes.logits)
+    shown = tf.reduce_logsumexp(log_odds[..., :-1] + tf.reduce_sum(log_mass, -1), -1)
+    return tf.where(visible, shown, log_odds[..., -1])
+
+
+def sample(
+    outcomes: Outcomes, noise: Tensor, temperature: float, spread: float
+) -> tuple[Tensor, Tensor]:
+    """Whole values [..., D] and whether the object is visible [...].
+
+    `noise` is [..., K + 1 + D], uniform in (0, 1).
+    """
+    choices = outcomes.logits.shape[-1]
+    gumbel = -tf.math.log(-tf.math.log(noise[..., :choices]))
+    choice = tf.argmax(outcomes.logits + temperature * gumbel, -1, tf.int32)
+    logistic = tf.math.log(noise[..., choices:] / (1 - noise[..., choices:]))[..., None, :]
+    values = outcomes.centre + spread * outcomes.spread * logistic
+    chosen = tf.reduce_sum(tf.one_hot(choice, choices - 1)[..., None] * values, -2)
+    return tf.round(chosen), choice < choices - 1
+
+
+def two_hot(x: Tensor, values: tuple[float, ...]) -> Tensor:
+    """Shares [..., V] of the two `values` around each `x` [...], whose mean is `x` or its bound."""
+    passed = tf.clip_by_value(
+        (x[..., None] - values[:-1]) / (tf.constant(values[1:]) - values[:-1]), 0, 1
+    )
+    ones = tf.ones_like(passed[..., :1])
+    return tf.concat([ones, passed], -1) - tf.concat([passed, 0 * ones], -1)

@@ -1,0 +1,134 @@
+"""Pure functions that describe objects and their surroundings to a network.
+
+`history` is [B, CONTEXT, S, ATTRIBUTES], oldest first. Places are (x, y) in pixels.
+"""
+
+import math
+
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+from rlwm.world_model.objects.layout import (
+    AGE,
+    CELL,
+    HEIGHT,
+    LEAN_X,
+    LEAN_ZERO,
+    LEFT,
+    RADAR_BINS,
+    TOP,
+    WIDTH,
+)
+
+
+def visible(objects: Tensor) -> Tensor:
+    """[..., ATTRIBUTES] to [..., 1], as 0 or 1."""
+    return tf.cast(objects[..., AGE : AGE + 1] == 0, tf.float32)
+
+
+def centre(objects: Tensor) -> Tensor:
+    """[..., ATTRIBUTES] to [..., 2]."""
+    return objects[..., LEFT : TOP + 1] + objects[..., WIDTH : HEIGHT + 1] / 2
+
+
+def changes(history: Tensor) -> Tensor:
+    """Each step's change of every attribute but the age, [B, CONTEXT - 1, S, ATTRIBUTES - 1].
+
+    It is 0 unless the object was visible both before and after.
+    """
+    seen = visible(history)
+    return (history[:, 1:] - history[:, :-1])[..., LEFT:] * seen[:, 1:] * seen[:, :-1]
+
+
+def summary(history: Tensor, screen: Tensor) -> Tensor:
+    """Place, visibility, velocity and shape, [B, S, SUMMARY]. `screen` is (width, height)."""
+    now, last = history[:, -1], changes(history)[:, -1]
+    return tf.concat(
+        [
+            4 * centre(now) / screen - 2,
+            visible(now),
+            _squashed(last[..., :2] + last[..., 2:4] / 2),
+            2 * (tf.math.log(now[..., WIDTH : HEIGHT + 1] + 2) - 2.5),
+            _squashed(now[..., LEAN_X:] - LEAN_ZERO),
+        ],
+        -1,
+    )
+
+
+def detail(history: Tensor) -> Tensor:
+    """The recent past, the time spent hidden and the exact place, [B, S, DETAIL]."""
+    now, steps = history[:, -1], _squashed(changes(history))
+    age = now[..., AGE : AGE + 1]
+    # Waves let a small network find a wall or a lane to the pixel.
+    angles = tf.concat([centre(now) * (2 * math.pi / length) for length in (24, 72)], -1)
+    return tf.concat(
+        [
+            steps[:, -1],
+            steps[:, -2, :, :4],
+            steps[:, -3, :, :2],
+            *tf.unstack(visible(history[:, :-1]), axis=1),
+            tf.minimum(age, 24) / 8,
+            tf.math.log1p(age) / 2,
+            tf.sin(angles),
+            tf.cos(angles),
+            centre(now) % CELL / 2 - 1,
+        ],
+        -1,
+    )
+
+
+def offset(pixels: Tensor) -> Tensor:
+    """An offset [..., 2] coarsely, finely, and as nearness along each axis and both: [..., OFFSET]."""
+    near = 1 / (1 + tf.square(pixels / 8))
+    both = near[..., :1] * near[..., 1:]
+    return tf.concat([pixels / 32, 2 * pixels / (8 + tf.abs(pixels)), 2 * near, 3 * both], -1)
+
+
+def nearest(objects: Tensor, count: int) -> Tensor:
+    """Weights [B, S, count, S] that pick each object's nearest visible others, or none."""
+    places, slots, far = centre(objects), objects.shape[1], 1e6
+    distance = tf.reduce_sum(tf.abs(places[:, :, None] - places[:, None]), -1)
+    distance += far * (tf.eye(slots) + 1 - visible(objects)[:, None, :, 0])
+    distance += tf.range(slots, dtype=tf.float32) / (4 * slots)  # Places are in half pixels.
+    picks = []
+    for _ in range(count):
+        least = tf.reduce_min(distance, -1, keepdims=True)
+        picks.append(tf.cast((distance == least) & (least < far), tf.float32))
+        distance += far * picks[-1]
+    return tf.stack(picks, 2) if picks else tf.zeros([*distance.shape[:2], 0, slots])
+
+
+def cells_around(places: Tensor, reach: int, grid_shape: tuple[int, int]) -> Tensor:
+    """Flat indices [..., (2 reach + 1)^2] of the cells around `places` [..., 2], row by row."""
+    steps, home = tf.range(-reach, reach + 1), tf.cast(places // CELL, tf.int32)
+    columns = tf.clip_by_value(home[..., :1] + steps, 0, grid_shape[1] - 1)
+    rows = tf.clip_by_value(home[..., 1:] + steps, 0, grid_shape[0] - 1)
+    cells = rows[..., :, None] * grid_shape[1] + columns[..., None, :]
+    return tf.reshape(cells, [*places.shape[:-1], (2 * reach + 1) ** 2])
+
+
+def radar(offsets: Tensor, seen: Tensor) -> Tensor:
+    """How crowded it is around the avatar, [B, RADAR_BINS^2], from `offsets` [B, S, 2]."""
+    bins = (offsets / (16 + tf.abs(offsets)))[..., None] * 3 - tf.linspace(-2.0, 2.0, RADAR_BINS)
+    shares = tf.nn.relu(1 - tf.abs(bins))
+    crowd = tf.reduce_sum(shares[:, :, 0, None, :] * (seen * shares[:, :, 1])[..., None], 1)
+    return 2 * tf.reshape(crowd, [-1, RADAR_BINS**2])
+
+
+def bearings(grid: Tensor, place: Tensor) -> Tensor:
+    """How much of `grid` [B, rows, columns] lies in each of 3 x 3 directions from `place` [B, 2]."""
+
+    def bands(cells: int, at: Tensor) -> Tensor:
+        away = (tf.range(cells, dtype=tf.float32) + 0.5) * CELL - at[:, None]
+        fading = 1 / (1 + tf.abs(away) / 16)
+        sides = [away < -6, tf.abs(away) <= 6, away > 6]
+        return tf.cast(tf.stack(sides, 1), tf.float32) * fading[:, None]
+
+    by_row = tf.matmul(bands(grid.shape[1], place[:, 1]), grid)
+    totals = tf.reduce_sum(by_row[:, :, None] * bands(grid.shape[2], place[:, 0])[:, None], -1)
+    return tf.math.log1p(tf.reshape(totals, [-1, 9]))
+
+
+def _squashed(pixels: Tensor) -> Tensor:
+    """Close to linear at the speeds of sprites, and bounded for jumps."""
+    return 8 * pixels / (16 + tf.abs(pixels))
