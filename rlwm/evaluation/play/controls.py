@@ -56,9 +56,9 @@ def play(session: "Session", window: Window, fps: float, record: "Sink | None") 
         time.sleep(max(0, due - time.monotonic()))
         due = time.monotonic() + 1 / fps
         keys = window.keys()
-        if CLOSE in keys.struck:
-            return
         if controls.tick(keys):
             picture = session.picture()
             if record:
                 record(picture)
+        if CLOSE in keys.struck:
+            return
