@@ -45,13 +45,16 @@ def load(run: str | Path, *, iteration: int | None = None, allow_plugins: bool =
     return Run(checked_folder(run, "run"), iteration=iteration, allow_plugins=allow_plugins)
 
 
-def train_into(folder: Path, config: Experiment) -> "Run":
+def train_into(folder: Path, config: Experiment, address: str | None = None) -> "Run":
+    from rlwm.cluster.training import train_here, train_on_cluster
     from rlwm.loop.estimates import estimate
-    from rlwm.loop.runner import run_experiment
 
     with progress.display():
         log.info("%s", estimate(config).summary())
-        run_experiment(config, folder)
+        if address is None:
+            train_here(config, folder)
+        else:
+            train_on_cluster(config, folder, address)
     return load(folder, allow_plugins=True)  # The caller named its plug-ins, if it has any.
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rlwm
-from rlwm.cli import doctor, evaluate, inspect, listing, play, report, train
+from rlwm.cli import doctor, evaluate, inspect, listing, play, report, status, submit, sweep, train
 from rlwm.core import progress
 from rlwm.core.errors import InputError, RunError
 
@@ -27,6 +27,9 @@ app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("inspect")(inspect.inspect)
 app.command("play")(play.play)
+app.command("sweep")(sweep.sweep)
+app.command("submit")(submit.submit)
+app.command("status")(status.status)
 app.command("report")(report.report)
 app.command("list")(listing.list_names)
 app.command("doctor")(doctor.doctor)
@@ -72,6 +75,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fail(message: object, status: int) -> int:
+def _fail(message: object, exit_status: int) -> int:
     print(f"Error: {message}", file=sys.stderr)
-    return status
+    return exit_status

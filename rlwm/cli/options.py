@@ -32,6 +32,14 @@ Iteration = Annotated[
     int | None,
     typer.Option(metavar="I", min=0, help="Use the run as it was after iteration I."),
 ]
+Address = Annotated[
+    str | None,
+    typer.Option(
+        "--address",
+        metavar="ADDRESS",
+        help="Run on the Ray cluster that this machine is a node of: `auto` or HOST:PORT.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 AllowPlugins = Annotated[
     bool,

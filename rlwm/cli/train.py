@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlwm.cli.options import Overrides, find_plugins_in_working_directory
+from rlwm.cli.options import Address, Overrides, find_plugins_in_working_directory
 from rlwm.cli.scores import print_scores
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def train(
         str | None,
         typer.Option(metavar="DIR", help="The run folder. Default: runs/NAME-GAME-seedN."),
     ] = None,
+    address: Address = None,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Only check the config, print it and estimate its cost."),
@@ -44,7 +45,7 @@ def train(
         _describe(config, folder)
         return
     try:
-        run = train_into(folder, config)
+        run = train_into(folder, config, address)
     except KeyboardInterrupt:
         log.info("Interrupted. The same command resumes the run in %s.", folder)
         raise

@@ -5,12 +5,14 @@ that Ray has restarted needs no telling, and a call that runs twice gives the sa
 """
 
 import os
+import socket
 import sys
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import ray
 
 from rlwm.core.types import Arrays, Trajectory
 from rlwm.evaluation.scores import Episode
@@ -27,15 +29,19 @@ class Answer(NamedTuple):
 class Actor:
     def __init__(self, settings: dict[str, Any], module_folders: list[str]) -> None:
         sys.path += [path for path in module_folders if path not in sys.path]
+        if not ray.get_gpu_ids():
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The node's GPUs are others' shares.
         self._experiment = experiment_from_data(settings, "actor")
         self._networks = build_networks(self._experiment)
         self._loaded = {"model": "", "agent": ""}
         self._worker: Any = None
         self._cpu_counted = 0.0
 
-    def whereabouts(self) -> tuple[int, str]:
-        """Our process id and the GPUs that Ray gave us."""
-        return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    def whereabouts(self) -> Answer:
+        place = f"process {os.getpid()} on {socket.gethostname()}, {self._networks.device}"
+        if gpus := os.environ.get("CUDA_VISIBLE_DEVICES"):
+            place += f", CUDA_VISIBLE_DEVICES={gpus}"
+        return self._counted(place)
 
     def answer(
         self, job: str, arguments: tuple[Any, ...], stamps: list[str], *weights: Arrays
@@ -45,7 +51,9 @@ class Actor:
                 # Ray's arrays are read-only views, and a plug-in may keep or change its own.
                 getattr(self._networks, part).set_arrays({k: a.copy() for k, a in arrays.items()})
                 self._loaded[part] = stamp
-        result = getattr(self, job)(*arguments)
+        return self._counted(getattr(self, job)(*arguments))
+
+    def _counted(self, result: Any) -> Answer:
         before, self._cpu_counted = self._cpu_counted, time.process_time()
         return Answer(result, self._cpu_counted - before)
 

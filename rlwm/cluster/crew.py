@@ -1,6 +1,7 @@
 """The learner's side of a group of like actors: starting them, calling them, sending weights."""
 
 import copy
+import logging
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from rlwm.cluster.demand import Share
 from rlwm.core.errors import InputError, RunError
 from rlwm.core.protocols import Agent, Observer
 from rlwm.loop.config import Experiment
+
+log = logging.getLogger(__name__)
 
 
 class SharedWeights:
@@ -48,6 +51,11 @@ class Crew:
             if share.role == role
         ]
         self._cpu_seconds = 0.0
+
+    def wait_until_ready(self) -> None:
+        places = self.results([actor.whereabouts.remote() for actor in self.actors])
+        for number, place in enumerate(places, start=1):
+            log.info("%s %d: %s.", self.role.capitalize(), number, place)
 
     def ask(
         self, job: str, arguments: Sequence[tuple[Any, ...]], weights: Sequence[ray.ObjectRef]

@@ -84,6 +84,8 @@ def _launch(
     learner, *actors = shares
     # Reserved together, or learners could take every CPU and then wait forever for their actors.
     group = placement_group([share.bundle() for share in shares]) if actors else None
+    settings = assignment.experiment.model_dump()
+    settings["runtime"]["threads"] = int(learner.cpus)  # 0 would take every core of the node.
     task = _train.options(
         name=assignment.folder.name,
         num_cpus=learner.cpus,
@@ -92,7 +94,7 @@ def _launch(
         retry_exceptions=[_StoppedError],
         scheduling_strategy=PlacementGroupSchedulingStrategy(group, 0) if group else "DEFAULT",
     ).remote(
-        assignment.experiment.model_dump(),
+        settings,
         assignment.folder,
         assignment.log_file,
         marker,

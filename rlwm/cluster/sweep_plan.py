@@ -12,7 +12,7 @@ from rlwm.cluster.sweep_layers import read_sweep, shared_settings
 from rlwm.core.errors import InputError
 from rlwm.core.seeds import generator
 from rlwm.loop.config import Experiment
-from rlwm.loop.layers import Layer, make_layer, merge
+from rlwm.loop.layers import Layer, make_layer
 from rlwm.loop.loading import experiment_from_layers
 
 MAX_RUNS = 5000
@@ -48,18 +48,10 @@ def plan_sweep(layers: Sequence[Layer]) -> list[PlannedRun]:
         variant_layer = make_layer((changes or {}).items(), f"{source}: variants.{variant}")
         for labels, chosen in _points(sweep):
             point = make_layer(chosen.items(), f"{source}: {_swept_by(sweep)}")
-            experiment = _resolve([*files, variant_layer, command_line, point])
+            experiment = experiment_from_layers([*files, variant_layer, command_line, point])
             runs.append(PlannedRun(_name(variant, labels), variant, chosen, experiment))
     _check_distinct(runs, source)
     return runs
-
-
-def _resolve(layers: list[Layer]) -> Experiment:
-    """0 threads would take every core of a node. A run among others gets one."""
-    runtime = merge(layers).get("runtime", {})
-    if isinstance(runtime, dict) and runtime.get("threads", 0) == 0:
-        layers = [*layers, Layer("sweep", {"runtime": {"threads": 1}})]
-    return experiment_from_layers(layers)
 
 
 def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

@@ -17,6 +17,7 @@ import rlwm
 from rlwm.core.errors import InputError
 from rlwm.core.registry import is_plugin
 from rlwm.core.yaml_io import dump_yaml
+from rlwm.loop import provenance
 from rlwm.loop.config import Experiment
 from rlwm.loop.layers import Layer
 
@@ -63,6 +64,7 @@ def copy_code(experiments: Iterable[Experiment], included: Sequence[Path], uploa
     for name, file in files.items():
         (upload / name).parent.mkdir(parents=True, exist_ok=True)
         copy(file, upload / name)
+    (upload / "rlwm" / provenance.REVISION_FILE).write_text(provenance.revision() or "")
 
 
 def local_modules(names: Iterable[str]) -> list[Path]:

@@ -115,9 +115,9 @@ def ray_workers(
         ]
         for crew in crews:
             stack.callback(crew.stop)
-        log.info(
-            "Ray actors: %s.", ", ".join(f"{len(c.actors)} x {c.role}" for c in crews if c.actors)
-        )
+        log.info("Starting the actors.")
+        for crew in crews:
+            crew.wait_until_ready()
         model, agent, envs = networks.model, networks.agent, experiment.env.num_envs
         weights = SharedWeights(model), SharedWeights(agent)
         collector: Collector

@@ -16,8 +16,11 @@ log = logging.getLogger(__name__)
 _current = RuntimeConfig()
 
 
-def start(config: RuntimeConfig) -> str:
-    """Import and configure TensorFlow. Returns a description of the device in use."""
+def start(config: RuntimeConfig, cpu_devices: int = 1) -> str:
+    """Import and configure TensorFlow. Returns a description of the device in use.
+
+    With no GPU, the CPU poses as `cpu_devices` devices, so that data-parallel settings still run.
+    """
     global _current
     _current = config
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -42,6 +45,10 @@ def start(config: RuntimeConfig) -> str:
             tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.threading.set_intra_op_parallelism_threads(threads())
         tf.config.threading.set_inter_op_parallelism_threads(threads())
+        if cpu_devices > 1 and not gpus:
+            parts = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
+            cpu = tf.config.list_physical_devices("CPU")[0]
+            tf.config.set_logical_device_configuration(cpu, parts)
     except RuntimeError:
         log.debug("TensorFlow was already running, so it keeps its devices and threads.")
     if config.deterministic:
@@ -77,15 +84,19 @@ def compiled(function: Callable[..., Any], *, xla: bool = True) -> Callable[...,
 
 
 class PerEncoding:
-    """A compiled function that is traced afresh whenever a model's encodings change."""
+    """A compiled function that is traced afresh whenever a model's encodings change.
+
+    A model whose tensor functions outlast some such changes says so with a `graph_version`.
+    """
 
     def __init__(self, model: Any, function: Callable[..., Any], *, xla: bool = True) -> None:
         self._model, self._function, self._xla = model, function, xla
         self._version: int | None = None
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._version != self._model.encoding_version:
-            self._version = self._model.encoding_version
+        version = getattr(self._model, "graph_version", self._model.encoding_version)
+        if self._version != version:
+            self._version = version
             self.graph = compiled(self._function, xla=self._xla)
         return self.graph(*arguments)
 

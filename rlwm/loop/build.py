@@ -4,12 +4,13 @@ import contextlib
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlwm.core import runtime
-from rlwm.core.protocols import Agent, Observer
+from rlwm.core.errors import InputError
+from rlwm.core.protocols import Agent, Observer, WorldModel
 from rlwm.core.registry import AGENTS, WORLD_MODELS
 from rlwm.core.seeds import integer_seed
 from rlwm.core.types import Arrays, EnvSpec
@@ -19,6 +20,9 @@ from rlwm.experience.store import Store
 from rlwm.experience.windows import Signals, WindowSource
 from rlwm.loop.config import Experiment
 from rlwm.loop.workers import Workers
+
+if TYPE_CHECKING:
+    from rlwm.world_model.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Networks:
 
 def build_networks(experiment: Experiment) -> Networks:
     spec = env_spec(experiment.env)
-    device = runtime.start(experiment.runtime)
+    device = runtime.start(experiment.runtime, cpu_devices=experiment.cluster.model_replicas)
     model_class = WORLD_MODELS.implementation(experiment.world_model.name)
     agent_class = AGENTS.implementation(experiment.agent.name)
     with _initial_weights_from(integer_seed(experiment.seed, "model")):
@@ -48,6 +52,24 @@ def build_networks(experiment: Experiment) -> Networks:
     with _initial_weights_from(integer_seed(experiment.seed, "agent")):
         agent = agent_class(experiment.agent, spec, model.feature_spec)
     return Networks(spec, device, model, agent)
+
+
+def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":
+    import tensorflow as tf
+
+    from rlwm.world_model.parallel_trainer import ParallelTrainer
+    from rlwm.world_model.trainer import Trainer
+
+    training, replicas = experiment.world_model.training, experiment.cluster.model_replicas
+    if replicas == 1:
+        return Trainer(model, training)
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    if len(devices) < replicas:
+        raise InputError(
+            f"cluster.model_replicas={replicas}, but TensorFlow has only "
+            f"{', '.join(device.name for device in devices)} in this process. Lower it."
+        )
+    return ParallelTrainer(model, training, [device.name for device in devices[:replicas]])
 
 
 def build_experience(experiment: Experiment, observer: Observer) -> WindowSource:

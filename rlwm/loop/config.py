@@ -140,6 +140,21 @@ class Experiment(Settings):
         return self
 
     @model_validator(mode="after")
+    def _enough_work_to_share_out(self) -> Self:
+        batch_size = self.world_model.training.batch_size
+        for key, work_key, work in (
+            ("collectors", "env.num_envs", self.env.num_envs),
+            ("dreamers", "loop.dream_batch_size", self.loop.dream_batch_size),
+            ("model_replicas", "world_model.training.batch_size", batch_size),
+        ):
+            if (count := getattr(self.cluster, key)) > work:
+                raise ValueError(
+                    f"cluster.{key}={count} cannot share out {work_key}={work}. "
+                    "Lower the first or raise the second."
+                )
+        return self
+
+    @model_validator(mode="after")
     def _agent_has_something_to_learn_from(self) -> Self:
         if self.world_model.name != MODEL_FREE:
             return self

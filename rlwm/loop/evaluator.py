@@ -1,13 +1,14 @@
 """Scores an agent in this process."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 
 from rlwm.core.protocols import Agent, Observer
 from rlwm.evaluation.episodes import Contestant, Moves, PolicyContestant, play_episodes
 from rlwm.evaluation.scores import Episode, Scores
 from rlwm.loop.config import Experiment
 from rlwm.loop.position import Position
-from rlwm.loop.workers import ScoreRequest
+from rlwm.loop.workers import ScoreRequest, Scoring
 
 
 class LocalEvaluator:
@@ -15,9 +16,10 @@ class LocalEvaluator:
         self._experiment, self._observer, self._agent = experiment, observer, agent
         self._contestants: dict[float, PolicyContestant] = {}  # Each is compiled once.
 
-    def submit(self, request: ScoreRequest) -> Callable[[], list[Episode]]:
-        episodes = self.play(request, range(request.episodes))
-        return lambda: episodes
+    def submit(self, request: ScoreRequest) -> Scoring:
+        scoring: Future[list[Episode]] = Future()
+        scoring.set_result(self.play(request, range(request.episodes)))
+        return scoring
 
     def play(self, request: ScoreRequest, numbers: Sequence[int]) -> list[Episode]:
         if request.temperature not in self._contestants:

@@ -10,6 +10,8 @@ from pathlib import Path
 import rlwm
 
 _PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "ale-py", "numba")
+# `rlwm submit` leaves this in the copy of the package that it uploads, which has no history.
+REVISION_FILE = "REVISION"
 
 
 def versions() -> dict[str, str]:
@@ -22,7 +24,10 @@ def versions() -> dict[str, str]:
 
 def revision() -> str | None:
     """The git commit of the code, with `-dirty` if it was edited. None for a released wheel."""
-    checkout = Path(rlwm.__file__).parents[1]
+    package = Path(rlwm.__file__).parent
+    if (package / REVISION_FILE).is_file():
+        return (package / REVISION_FILE).read_text() or None
+    checkout = package.parent
     with contextlib.suppress(OSError, subprocess.SubprocessError, metadata.PackageNotFoundError):
         if (checkout / ".git").exists():
             command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

@@ -49,7 +49,7 @@ def _work(
     from rlwm.loop.session import Session  # These import TensorFlow, which has now been set up.
     from rlwm.loop.training import train
 
-    session = Session(experiment, folder, networks, cpu_at_start)
+    session = Session(experiment, folder, networks, cpu_at_start, workers.take_cpu_seconds)
     session.restore()
     session.publish()
     with session.record.running():

@@ -5,13 +5,13 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rlwm.core.files import replacing
 from rlwm.core.variables import group, nest
 from rlwm.experience.shards import read_shard, shard_path
-from rlwm.loop.build import Networks, build_experience
+from rlwm.loop.build import Networks, build_experience, build_trainer
 from rlwm.loop.checkpoints import Checkpoint
 from rlwm.loop.config import Experiment
 from rlwm.loop.inspection import Inspector
@@ -20,26 +20,32 @@ from rlwm.loop.plan import Plan
 from rlwm.loop.position import Position
 from rlwm.loop.record import Record
 from rlwm.loop.run_folder import RunFolder
+from rlwm.loop.workers import CpuSeconds
 from rlwm.world_model.config import MODEL_FREE
-from rlwm.world_model.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
 class Session:
     def __init__(
-        self, experiment: Experiment, folder: RunFolder, networks: Networks, cpu_at_start: float
+        self,
+        experiment: Experiment,
+        folder: RunFolder,
+        networks: Networks,
+        cpu_at_start: float,
+        take_workers_cpu: Callable[[], CpuSeconds] = CpuSeconds,
     ) -> None:
         self.experiment, self.folder, self.networks = experiment, folder, networks
         self.experience = build_experience(experiment, networks.model)
         fitted = experiment.world_model.name != MODEL_FREE
-        self.trainer = Trainer(networks.model, experiment.world_model.training) if fitted else None
+        self.trainer = build_trainer(experiment, networks.model) if fitted else None
         self.inspector = Inspector(experiment, networks, self.experience) if fitted else None
         self.position = Position()
         self.latest_shard_start = 0  # The number of the first frame that was collected last.
         self.record = Record(folder, networks.device)
         self._metrics = MetricsLog(folder)
         self._cpu_counted, self._last_saved = cpu_at_start, time.monotonic()
+        self._take_workers_cpu = take_workers_cpu
 
     @property
     def plan(self) -> Plan:
@@ -100,7 +106,9 @@ class Session:
         self._metrics.write(self.position.history)
 
     def count_cpu(self) -> None:
-        self.position.cpu_seconds += self._cpu_since_counted()
+        elsewhere = self._take_workers_cpu()
+        self.position.cpu_seconds += self._cpu_since_counted() + elsewhere.training
+        self.position.evaluation_cpu_seconds += elsewhere.evaluation
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -108,6 +116,7 @@ class Session:
         self.count_cpu()
         yield
         self.position.evaluation_cpu_seconds += self._cpu_since_counted()
+        self.count_cpu()
 
     def _cpu_since_counted(self) -> float:
         before, self._cpu_counted = self._cpu_counted, time.process_time()

@@ -1,11 +1,11 @@
 """The loop: play, fit, dream, and again. Then score."""
 
 import logging
-import statistics
 
 from rlwm.core.files import write_json
 from rlwm.loop import phases
-from rlwm.loop.evaluator import final_request, interim_request, scores_of
+from rlwm.loop.evaluator import final_request, scores_of
+from rlwm.loop.interim import InterimScores
 from rlwm.loop.session import Session
 from rlwm.loop.workers import Evaluator, Workers
 
@@ -21,7 +21,8 @@ _SHOWN = {
 
 def train(session: Session, workers: Workers) -> None:
     """Work from the session's position to the end. A checkpoint follows every phase."""
-    position = session.position
+    position, interim = session.position, InterimScores(session, workers.evaluator)
+    interim.recover()
     while position.phase != "end" or position.iteration < session.plan.iterations:
         match position.phase:
             case "end":
@@ -36,19 +37,15 @@ def train(session: Session, workers: Workers) -> None:
                 position.enter("dream")
             case "dream":
                 phases.dream(session, workers.dreamer)
-                _sum_up(session, workers.evaluator)
+                _sum_up(session, interim)
                 position.enter("end")
+        interim.settle()
         session.save()
     _score(session, workers.evaluator)
 
 
-def _sum_up(session: Session, evaluator: Evaluator) -> None:
+def _sum_up(session: Session, interim: InterimScores) -> None:
     experiment, position = session.experiment, session.position
-    if experiment.evaluation.every and position.iteration % experiment.evaluation.every == 0:
-        with session.evaluating():
-            episodes = evaluator.submit(interim_request(experiment))()
-        mean = statistics.fmean(episode.score for episode in episodes)
-        position.tally("evaluation", {"mean": mean, "capped": sum(e.capped for e in episodes)})
     if session.inspector is not None:
         with session.evaluating():
             position.tally("inspect", session.inspector.metrics())
@@ -63,6 +60,7 @@ def _sum_up(session: Session, evaluator: Evaluator) -> None:
         **position.take_means(),
     }
     position.history.append(row)
+    interim.start(row)
     log.info(
         "Iteration %d/%d: %s real steps%s",
         position.iteration,
@@ -75,7 +73,7 @@ def _sum_up(session: Session, evaluator: Evaluator) -> None:
 def _score(session: Session, evaluator: Evaluator) -> None:
     request = final_request(session.experiment)
     with session.evaluating():
-        episodes = evaluator.submit(request)()
+        episodes = evaluator.submit(request).result()
         if session.inspector is not None and session.experiment.evaluation.dream_video:
             session.inspector.film(session.folder.dream_video_path)
     scores = scores_of(episodes, session.experiment, session.position, request)
