@@ -42,6 +42,7 @@ world_model:
   pixels: {levels: 256, loss_cutoff: 0.03, noise: 0}
   heads:
     units: 128
+    pooling: mean
     reward_loss_cutoff: 0.03
     dreamed_reward: most_likely
     episode_end_weight: 0

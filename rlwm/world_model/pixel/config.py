@@ -59,6 +59,8 @@ class HeadsConfig(Settings):
 
     units: PositiveInt = 128
     """The hidden layer that they share."""
+    pooling: Literal["mean", "max"] = "max"
+    """How they sum a channel up over all positions. A mean, as in the paper, dims small events."""
     reward_weight: NonNegativeFloat = 1.0
     """The weight of the reward's losses."""
     reward_loss_cutoff: NonNegativeFloat = 0.0

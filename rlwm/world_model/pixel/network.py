@@ -97,7 +97,8 @@ class PixelNetwork(Module):
 
     def _read_out(self, code: Tensor, image: Tensor) -> Prediction:
         shape = (-1, *self.env.observation_shape, self.config.pixels.levels)
+        pool = tf.reduce_max if self.config.heads.pooling == "max" else tf.reduce_mean
         # In float32, as a sum over a whole frame can overflow float16.
-        means = [tf.reduce_mean(tf.cast(x, tf.float32), (1, 2)) for x in (code, image)]
-        outcome = self.head.predict(tf.concat(means, -1))
+        pooled = [pool(tf.cast(x, tf.float32), (1, 2)) for x in (code, image)]
+        outcome = self.head.predict(tf.concat(pooled, -1))
         return Prediction(tf.reshape(self.pixels(image), shape), outcome)
