@@ -11,13 +11,16 @@ import numpy as np
 from rlwm.core import progress, runtime
 from rlwm.core.protocols import Agent, BatchEnv, Observer
 from rlwm.core.seeds import generator, integer_seed
-from rlwm.core.types import Array, Step
+from rlwm.core.types import Array, EnvSpec, Step
+from rlwm.envs.actions import checked_actions
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
 from rlwm.evaluation.player import Player, Sight
 from rlwm.evaluation.scores import Episode
 
 ROWS = 16  # Episode e always plays in row e % ROWS of the networks' batch.
+
+Choose = Callable[[Array], Array]
 
 
 class Moves(NamedTuple):
@@ -46,6 +49,20 @@ class PolicyContestant:
 
     def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
         return self._player.see(sights, noise, self._temperature)[1].action
+
+
+class OutsideContestant:
+    """Another library's agent, as a function from features [B, ...] to actions [B]."""
+
+    def __init__(self, observer: Observer, agent: Agent, spec: EnvSpec, choose: Choose) -> None:
+        self._player, self._spec, self._choose = Player(observer, agent, ROWS), spec, choose
+
+    def start(self) -> None:
+        self._player.forget()
+
+    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
+        features, _ = self._player.see(sights, noise, temperature=0)
+        return checked_actions(self._choose(np.array(features)), ROWS, self._spec)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from rlwm.loop.run_folder import RunFolder
 from rlwm.world_model.config import MODEL_FREE
 
 if TYPE_CHECKING:
+    from rlwm.evaluation.episodes import Choose, Contestant
     from rlwm.evaluation.policy import Policy
     from rlwm.loop.dream_env import DreamEnv
 
@@ -65,31 +66,32 @@ class Run:
         *,
         seed: int | None = None,
         temperature: float | None = None,
-        agent: str = "policy",
+        agent: "str | Choose" = "policy",
         video: str | Path | None = None,
     ) -> Scores:
         """Play whole real games. What is left out comes from the run's `evaluation` settings.
 
+        `agent` is "policy", "random", or a function from a batch of features to its actions.
         `video` names a .webm, .webp or .gif file for the first episode.
         """
-        if agent not in _AGENTS:
-            raise InputError(f"agent {agent!r} is not known. {suggestion(agent, _AGENTS)}")
+        if not callable(agent) and agent not in _AGENTS:
+            raise InputError(f"agent {agent!r} is not known. {suggestion(str(agent), _AGENTS)}")
         given = {"episodes": episodes, "seed": seed, "temperature": temperature}
         chosen = {name: _checked(name, value) for name, value in given.items() if value is not None}
         video_path = _video_path(video)
         networks = self._networks
         from rlwm.evaluation.episode_video import film_episode
-        from rlwm.evaluation.episodes import Baseline, Moves, PolicyContestant
+        from rlwm.evaluation.episodes import Moves
         from rlwm.loop.evaluator import final_request, play, scores_of
 
         request = final_request(self.config)._replace(**chosen)
-        policy = PolicyContestant(networks.model, networks.agent, request.temperature)
-        contestant = policy if agent == "policy" else Baseline()
+        contestant = _contestant(networks, agent, request.temperature)
         moves: dict[int, Moves] = {}
         played = play(self.config, contestant, request, range(request.episodes), moves.__setitem__)
         if video_path:
             film_episode(video_path, self.config.env, moves[0])
-        return scores_of(played, self.config, self._checkpoint.position, request, agent)
+        name = "outside" if callable(agent) else agent
+        return scores_of(played, self.config, self._checkpoint.position, request, name)
 
     def inspect(
         self, *, horizon: int = 50, clips: int = 64, video: str | Path | None = None
@@ -182,6 +184,16 @@ class Run:
         for pieces in shards:
             experience.store.add(pieces)
         return experience
+
+
+def _contestant(networks: Networks, agent: "str | Choose", temperature: float) -> "Contestant":
+    from rlwm.evaluation.episodes import Baseline, OutsideContestant, PolicyContestant
+
+    if callable(agent):
+        return OutsideContestant(networks.model, networks.agent, networks.spec, agent)
+    if agent == "random":
+        return Baseline()
+    return PolicyContestant(networks.model, networks.agent, temperature)
 
 
 def _video_path(video: str | Path | None) -> Path | None:

@@ -66,3 +66,20 @@ def test_misuse_is_refused(run):
         env.step(np.array([0, 3]))
     with pytest.raises(rlwm.InputError, match="num_envs"):
         run.dream_env(0)
+
+
+def test_an_outside_agent_is_scored_on_the_same_features(run):
+    scores = run.evaluate(20, agent=toward_the_ball)
+    assert (scores.mean, scores.agent) == (1, "outside")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("stable_baselines3"), reason="needs stable-baselines3")
+def test_the_manuals_example_learns_catch_in_the_dream(exact_run):
+    manual = (ROOT / "docs" / "dream_env.md").read_text(encoding="utf-8")
+    (example,) = (
+        code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "PPO" in code
+    )
+    code = example.replace('"runs/catch"', f"{str(exact_run)!r}, allow_plugins=True")
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert float(printed) > 0.6  # Chance catches one ball in ten.
