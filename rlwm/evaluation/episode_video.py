@@ -27,11 +27,11 @@ def _pictures(config: EnvConfig, moves: Moves) -> Iterator[Array]:
     unscaled = config.model_copy(update={"height": None, "width": None, "color": "rgb"})
     score, task = 0.0, progress.task("Filming", len(moves.actions), "steps")
     with contextlib.closing(make_env(unscaled, 1)) as env, task as advance:
-        yield picture([Panel(env.reset([moves.seed])[0], "step 0", "score 0")])
+        yield picture([Panel(env.reset([moves.seed])[0], "score 0", "step 0")])
         for number, action in enumerate(moves.actions, start=1):
             step = env.step(np.array([action]))
             score += float(step.reward[0])
-            yield picture([Panel(step.final_observation[0], f"step {number}", f"score {score:g}")])
+            yield picture([Panel(step.final_observation[0], f"score {score:g}", f"step {number}")])
             advance(1)
     if not np.isclose(score, moves.score):
         log.warning(

@@ -12,7 +12,7 @@ from rlwm.evaluation.diagnostics.images import VISIBLE, distance
 
 _SIZE = 420  # Frames are enlarged by a whole factor, to about this many pixels on the longer side.
 _CAPTION_HEIGHT, _MARGIN = 28, 6
-_PAPER, _INK = (32, 32, 36), (235, 235, 235)
+_PAPER, _INK, _FAINT_INK = (32, 32, 36), (235, 235, 235), (160, 160, 168)
 
 
 class Panel(NamedTuple):
@@ -52,7 +52,8 @@ def picture(panels: Sequence[Panel]) -> Array:
         enlarged = Image.fromarray(as_rgb(frame)).resize((width, height), Image.Resampling.NEAREST)
         canvas.paste(enlarged, (left, _CAPTION_HEIGHT))
         pen.text((left, _MARGIN), title, _INK, _font())
-        pen.text((left + width - pen.textlength(detail, _font()), _MARGIN), detail, _INK, _font())
+        after_title = left + pen.textlength(title, _font()) + 2 * _MARGIN
+        pen.text((after_title, _MARGIN), detail, _FAINT_INK, _font())
     return np.asarray(canvas)
 
 

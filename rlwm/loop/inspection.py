@@ -18,12 +18,11 @@ from rlwm.evaluation.diagnostics.findings import findings
 from rlwm.evaluation.diagnostics.probe import Probe
 from rlwm.evaluation.diagnostics.returns import PolicyReturns, policy_returns
 from rlwm.evaluation.video import write_video
-from rlwm.experience.config import ExperienceConfig
 from rlwm.experience.split import Part
 from rlwm.experience.windows import WindowSource
 from rlwm.loop.build import Networks, build_experience
 from rlwm.loop.collector import LocalCollector
-from rlwm.loop.config import Experiment, ExplorationConfig
+from rlwm.loop.config import Experiment
 from rlwm.loop.workers import PlayRequest
 
 log = logging.getLogger(__name__)
@@ -83,12 +82,13 @@ class Inspector:
 
     def _play(self, steps_per_env: int) -> WindowSource:
         original, networks = self._experiment, self._networks
-        only_the_policy = {"exploration": ExplorationConfig(), "real_rollout_steps": None}
+        exploration = original.loop.exploration.model_copy(update={"epsilon": 0})
+        only_the_policy = {"exploration": exploration, "real_rollout_steps": None}
         experiment = original.model_copy(
             update={
                 "seed": integer_seed(original.seed, "inspect"),
                 "loop": original.loop.model_copy(update=only_the_policy),
-                "experience": ExperienceConfig(held_out_share=0),
+                "experience": original.experience.model_copy(update={"held_out_share": 0}),
             }
         )
         envs = range(experiment.env.num_envs)

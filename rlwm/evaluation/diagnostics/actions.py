@@ -41,8 +41,8 @@ def action_dependence(probe: Probe, clips: Clips, action_count: int) -> ActionDe
         real = frames[:, 1:][valid]
         moving = images.changed(frames[:, 1:], frames[:, :1])[valid]
         totals += (
-            np.count_nonzero(moving),
-            np.count_nonzero(images.changed(dream, other)),
+            float(moving.sum()),
+            float(images.changed(dream, other).sum()),
             images.error_sum(dream, real, moving),
             images.error_sum(other, real, moving),
         )

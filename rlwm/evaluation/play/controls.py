@@ -26,8 +26,8 @@ class Controls:
     def tick(self, keys: Keys) -> bool:
         """Obey the keys and take at most one step. Returns whether the picture changed."""
         session, struck = self._session, keys.struck
-        self._paused ^= "p" in struck
-        self._agent_plays ^= "t" in struck
+        self._paused ^= struck.count("p") % 2 == 1
+        self._agent_plays ^= struck.count("t") % 2 == 1
         if "r" in struck:
             session.restart()
         elif "x" in struck:

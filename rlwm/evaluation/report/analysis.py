@@ -127,7 +127,7 @@ def _select_games(
 
 
 def _games(names: Sequence[str], present: set[str]) -> set[str]:
-    games = set()
+    games: set[str] = set()
     for name in names:
         game = game_name(name)
         if name.lower() == "atari100k":

@@ -78,7 +78,9 @@ def aggregate_table(report: Report) -> Table:
 
 
 def improvement_table(report: Report) -> Table:
-    rows = [[*pair, Number(*report.improvement[pair])] for pair in ranked_pairs(report)]
+    rows: list[list[Cell]] = [
+        [*pair, Number(*report.improvement[pair])] for pair in ranked_pairs(report)
+    ]
     caption = "The chance that a run of X beats a run of Y on a random game. Ties count half."
     header = ["X", "Y", "P(X > Y)"]
     return Table("improvement", "Probability of improvement", caption, header, rows, text_columns=2)
