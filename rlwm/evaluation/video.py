@@ -16,6 +16,8 @@ from rlwm.core.types import Array
 # Lossless WebP keeps single pixels exact, but is held in memory; WebM streams to disk.
 SUFFIXES = (".webm", ".webp", ".gif")
 _MOST_HELD_PIXELS = 500_000_000  # 2 GB
+# Pillow's defaults make a game's video about 50 times larger.
+_WEBP = {"lossless": True, "method": 1, "quality": 30, "kmax": 0}
 
 Sink = Callable[[Array], None]
 
@@ -98,5 +100,5 @@ class _Animation:
                 append_images=self._images[1:],
                 duration=round(1000 / self._fps),
                 loop=0,
-                lossless=True,
+                **(_WEBP if self._path.suffix.lower() == ".webp" else {}),
             )

@@ -69,6 +69,7 @@ def diagnose(
     """Judge frames on the `clips` longest of `held_out`, which must not be empty."""
     longest, sample = held_out.longest(clips), held_out.sample(_OUTCOME_CLIPS_PER_CLIP * clips)
     steps = int(longest.lengths.sum() + sample.lengths.sum())
+    held_out.source.encodings()  # Slow the first time, which would spoil the time left.
     with progress.task("Checking the model", steps, "steps") as advance:
         frames, rewards = replay(probe, longest, advance, thorough=thorough)
         outcomes = predict_outcomes(probe, sample, advance)

@@ -37,7 +37,8 @@ def policy_returns(
     """`played` must come from this very agent. None if it has fewer than two whole clips."""
     horizon, context = played.horizon, model.context
     rollout = runtime.compiled(
-        functools.partial(imagine_rollout, model, agent, horizon=horizon, actions=action_count)
+        functools.partial(imagine_rollout, model, agent, horizon=horizon, actions=action_count),
+        xla=False,  # It runs too few times to repay that.
     )
     pairs = []
     for place, batch in enumerate(played.batches()):

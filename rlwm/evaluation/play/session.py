@@ -39,6 +39,8 @@ class Session:
             self._imagine = PerEncoding(observer, self._model.imagine)
         self._games = self._draws = 0
         self.restart()
+        self.step(self.agents_action())  # Compile now, or the window would freeze on first use.
+        self.restart()
 
     def restart(self) -> None:
         """Begin a new game."""
