@@ -103,8 +103,8 @@ def _start(experiment: Experiment, share: Share, place: PlacementGroupScheduling
             num_cpus=share.cpus,
             num_gpus=share.gpus,
             scheduling_strategy=place,
-            max_restarts=-1,  # Over a long run, pre-emptions add up. It is each call that gives up.
-            max_task_retries=experiment.cluster.retries,
+            max_restarts=experiment.cluster.retries,
+            max_task_retries=-1,  # Until Ray notices that a node is gone, every try fails.
         )
         .remote(settings, sys.path)
     )

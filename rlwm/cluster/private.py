@@ -54,6 +54,9 @@ def server_environment(scratch: Path, client: Mapping[str, str]) -> dict[str, st
         **client,
         "HOME": str(scratch),
         "RAY_TMPDIR": str(scratch),
+        # Every run needs a fresh process, so a pool of one for each core would only sit idle.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
         "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` is found through HOME.
         # A proxy named in the environment would otherwise get Ray's requests to itself.
         "no_proxy": ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy")])),

@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import logging
-import os
 import shlex
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rlwm.cluster import upload
+from rlwm.cluster import job_hook, upload
 from rlwm.cluster.addresses import checked_dashboard_url, is_loopback
 from rlwm.cluster.connection import TOKEN_ADVICE, environment
 from rlwm.cluster.sweep_layers import is_sweep
@@ -28,6 +27,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BAD_INPUT = 2
+_CHATTY_LOGGERS = (
+    "ray.dashboard.modules.dashboard_sdk",
+    "ray.dashboard.modules.job.sdk",
+    "ray._private.runtime_env.packaging",
+)
 _SECONDS_TO_RECONNECT = 120
 
 
@@ -105,17 +109,23 @@ def submit(
         with _jobs_client(url) as client:
             job_name = client.submit_job(
                 entrypoint=shlex.join(["python", "-m", "rlwm", *arguments]),
-                runtime_env={
-                    "working_dir": folder,
-                    "worker_process_setup_hook": f"{__name__}.put_rays_python_first",
-                },
+                runtime_env=_runtime_env(folder),
             )
     return Job(client, job_name)
 
 
-def put_rays_python_first() -> None:
-    """Runs on the cluster, where `python` may not be the one that Ray was installed in."""
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+def _runtime_env(upload_folder: str) -> dict[str, Any]:
+    # The public `worker_process_setup_hook` key takes effect only once the job has started.
+    from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
+
+    hook = f"{job_hook.__name__}.{job_hook.put_rays_python_first.__name__}"
+    return {
+        "working_dir": upload_folder,
+        "env_vars": {WORKER_PROCESS_SETUP_HOOK_ENV_VAR: hook},
+        # Nodes on one machine unpack into one folder. Done eagerly, that replaces the files while
+        # the job imports them; done on first use, it falls within the check of shared storage.
+        "config": {"eager_install": False},
+    }
 
 
 @contextlib.contextmanager
@@ -123,7 +133,7 @@ def _jobs_client(url: str) -> Iterator["JobSubmissionClient"]:
     from ray.exceptions import AuthenticationError
     from ray.job_submission import JobSubmissionClient
 
-    for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+    for name in _CHATTY_LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)
     try:
         # Ray would let these variables overrule the address that was typed.

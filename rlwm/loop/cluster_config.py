@@ -25,7 +25,7 @@ class ClusterConfig(Settings):
     learner_gpus: NonNegativeFloat | None = None
     """GPUs reserved for the learner on a cluster; null is `model_replicas` if the run uses GPUs."""
     retries: NonNegativeInt = 3
-    """Fresh starts for a run, or for one call to an actor, whose process or node was lost."""
+    """How often a run on a cluster, or an actor, starts again after losing its process or node."""
     wait_seconds: NonNegativeFloat = 0.0
     """How long an autoscaler may take to add the CPUs and GPUs that the cluster lacks."""
 

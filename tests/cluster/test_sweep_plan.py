@@ -1,0 +1,117 @@
+import pytest
+
+from rlwm.cluster.sweep_plan import plan_sweep
+from rlwm.core.errors import InputError
+from rlwm.evaluation.references import atari100k_games
+from rlwm.loop.catalog import find_experiment
+from rlwm.loop.layers import file_layers, override_layer
+
+GRID = "grid: {env.game: [pong, breakout], seed: [0, 1]}"
+SEARCH = """
+search:
+  samples: 60
+  ranges:
+    agent.optimizer.learning_rate: {log: [1e-6, 1e-2]}
+    agent.gamma: {linear: [0, 1]}
+    loop: {dream_horizon: {linear: [5, 7], integer: true}}
+    agent.passes: {choice: [1, 4]}
+"""
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def planned(text, *overrides):
+        (tmp_path / "sweep.yaml").write_text(f"extends: smoke\n{text}")
+        return plan_sweep([*file_layers(tmp_path / "sweep.yaml"), override_layer(overrides)])
+
+    return planned
+
+
+def names(runs):
+    return [run.name for run in runs]
+
+
+def test_every_variant_runs_at_every_point(plan):
+    runs = plan(f"{GRID}\nvariants: {{base: , long: {{loop.dream_horizon: 20}}}}")
+    assert len(set(names(runs))) == 8
+    last = runs[-1]
+    assert last[:3] == (
+        "long,env.game=breakout,seed=1",
+        "long",
+        {"env.game": "breakout", "seed": 1},
+    )
+    assert (last.experiment.env.game, last.experiment.seed) == ("breakout", 1)
+    assert [run.experiment.loop.dream_horizon for run in runs] == [8] * 4 + [20] * 4
+
+
+def test_axes_may_be_nested(plan):
+    assert plan("grid: {env: {game: [pong, breakout]}, seed: [0, 1]}") == plan(GRID)
+
+
+def test_overrides_narrow_replace_or_drop_an_axis_and_runs_keep_their_names(plan):
+    whole = plan(GRID)
+    assert plan(GRID, "env.game=breakout") == whole[2:]
+    assert plan(GRID, "grid.env.game=[pong]") == whole[:2]
+    assert names(plan(GRID, "grid.seed=null")) == ["env.game=pong", "env.game=breakout"]
+    assert {run.experiment.loop.compute for run in plan(GRID, "loop.compute=2")} == {2}
+
+
+def test_any_value_gives_a_plain_and_distinct_folder_name(plan):
+    ids = ["../../a", "..:..:a", "x" * 300, "x" * 301]
+    runs = plan(f"grid: {{env.id: {ids}}}")
+    assert len(set(names(runs))) == 4
+    assert all("/" not in name and len(name) < 200 for name in names(runs))
+
+
+def test_a_search_draws_from_each_kind_of_range(plan):
+    experiments = [run.experiment for run in plan(SEARCH)]
+    rates = sorted(e.agent.optimizer.learning_rate for e in experiments)
+    assert 1e-6 <= rates[0] < 1e-5 < rates[30] < 1e-3 < rates[-1] <= 1e-2
+    assert len({e.agent.gamma for e in experiments}) == 60
+    assert {e.loop.dream_horizon for e in experiments} == {5, 6, 7}
+    assert {e.agent.passes for e in experiments} == {1, 4}
+
+
+def test_more_samples_keep_the_earlier_ones_and_another_seed_does_not(plan):
+    few = plan(SEARCH, "search.samples=3")
+    assert plan(SEARCH, "search.samples=5")[:3] == few
+    assert plan(SEARCH, "search.samples=3", "search.seed=1")[0].overrides != few[0].overrides
+
+
+def test_a_repeated_draw_runs_once(plan):
+    assert len(plan("search: {samples: 30, ranges: {seed: {choice: [1, 2]}}}")) == 2
+
+
+def test_atari100k_covers_the_benchmark():
+    runs = plan_sweep([*file_layers(find_experiment("atari100k")), override_layer([])])
+    pairs = {(run.experiment.env.game, run.experiment.seed) for run in runs}
+    assert pairs == {(game, seed) for game in atari100k_games() for seed in range(5)}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("grid: {sed: [1]}", "grid: sed: unknown key. Did you mean 'seed'"),
+        ("grid: {seed: 1}", "grid.seed: expected a whole list"),
+        ("grid: {seed: []}", "grid.seed: is empty"),
+        ("grid: [seed]", "grid: expected a mapping"),
+        ("grid: {env.game: [pong, pnog]}", "env.game: 'pnog' is not an Atari game"),
+        ("grid: {env.game: [pong, Pong]}", "have the same settings"),
+        ("grid: {env.game: [pong], env: {game: [pong]}}", "duplicate key env.game"),
+        ("variants: {../up: {}}", "cannot name a folder"),
+        ("variants: {a: {seed: 1}, A: {seed: 2}}", "would share a folder"),
+        ("variants: {a: {loop.horizon: 1}}", "variants.a: loop.horizon: unknown key"),
+        ("search: {sample: 2, ranges: {seed: {choice: [1]}}}", "Did you mean 'samples'"),
+        ("search: {samples: 2, ranges: {seed: {lin: [1, 2]}}}", "Did you mean 'linear'"),
+        ("search: {samples: 2, ranges: {agent.gamma: {log: [0, 1]}}}", "must lie above 0"),
+        ("search: {samples: 2, ranges: {agent.gamma: {linear: [1, 0]}}}", "LOW below HIGH"),
+        (f"{GRID}\nsearch: {{samples: 2, ranges: {{seed: {{choice: [1]}}}}}}", "also in search"),
+        # Far too many to expand, so this passes only if they are counted first.
+        ("grid: {" + ", ".join(f"k{n}: [1, 2]" for n in range(60)) + "}", "the limit is 5,000"),
+    ],
+)
+def test_a_bad_sweep_is_refused_by_file_and_key(plan, text, message):
+    with pytest.raises(InputError) as refusal:
+        plan(text)
+    assert "sweep.yaml" in str(refusal.value)
+    assert message in str(refusal.value)
