@@ -16,7 +16,7 @@ _NAMES = ("world_model.name", "agent.name", "env.id")
 Changes = dict[str, tuple[Any, Any]]
 
 
-def has_work(experiment: Experiment, folder: RunFolder) -> bool:
+def has_work(experiment: Experiment, folder: RunFolder, *, locked_by_us: bool = False) -> bool:
     """False if `folder` holds this experiment, finished. Raises if it holds anything else."""
     if not folder.record_path.exists():
         ours = (folder.config_path, folder.metrics_path, folder.scores_path)
@@ -28,7 +28,7 @@ def has_work(experiment: Experiment, folder: RunFolder) -> bool:
                 )
         return True
     state = folder.state
-    if state == "running" and folder.in_use:
+    if state == "running" and not locked_by_us and folder.in_use:
         raise folder.in_use_error()
     if not folder.config_path.exists() and not folder.checkpoints.folder.exists():
         return True  # It was stopped while it wrote its first files.

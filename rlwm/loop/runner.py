@@ -35,7 +35,7 @@ def run_experiment(
         networks = build_networks(experiment)
         log.info("Device: %s. Env: %s.", networks.device, _described(experiment))
         with start_workers(experiment, networks) as workers, folder.locked():
-            if has_work(experiment, folder):  # Another process may have been quicker.
+            if has_work(experiment, folder, locked_by_us=True):  # Another may have been quicker.
                 _work(experiment, folder, networks, workers, cpu_at_start)
 
 
