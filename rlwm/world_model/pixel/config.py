@@ -99,7 +99,7 @@ class LatentConfig(Settings):
     """A code for what the past cannot tell about the next frame. It makes dreams stochastic."""
 
     kind: Literal["none", "tanh_bits"] = "none"
-    """`none` is the deterministic model, which ignores the rest of this group."""
+    """`none` is deterministic, and ignores the rest of this group. Give `tanh_bits` Adafactor."""
     size: PositiveInt = 16
     """Bits in the code."""
     posterior_channels: tuple[PositiveInt, ...] = Field((16, 32), min_length=1)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 POSTERIOR_KERNEL, POSTERIOR_STRIDE, POOLING_HEADS = 8, 4, 4
 
 # Norms, activations, dropout and gradients keep about this many copies of a layer's output.
-_COPIES_KEPT = 8
+_COPIES_KEPT = 4
 
 
 class _Size(NamedTuple):
