@@ -9,13 +9,13 @@ env:
 loop:
   real_steps: 100_000
   real_steps_per_iteration: 5000
-  model_updates: 2000
-  model_update_multipliers: {1: 2, -1: 2}
-  dream_rollouts: 80
+  model_updates: 1400
+  model_update_multipliers: {-1: 2}
+  dream_rollouts: 60
   dream_rollout_multipliers: {-1: 2}
   dream_batch_size: 256
   dream_horizon: 16
-  exploration: {random_steps: 5000, min_rewards: 8, epsilon: 0.01, max_hold: 32}
+  exploration: {random_steps: 5000, min_rewards: 8, epsilon: 0.015, max_hold: 32}
 
 experience:
   held_out_share: 0.04
@@ -25,10 +25,12 @@ world_model:
 
 agent:
   name: ppo
-  gamma: 0.975
-  advantage_floor: 0.1
+  gamma: 0.985
+  advantage_floor: 0.01
+  entropy_weight: 0.04
+  final_entropy_share: 0.1
   passes: 2
-  minibatch_size: 1024
+  minibatch_size: 512
   final_rate_share: 0.3
   optimizer: {learning_rate: 1e-3, epsilon: 1e-5}
   network: {init_gain: 1}

@@ -42,6 +42,8 @@ class PPOConfig(AgentConfig):
     """How far from 1 the probability ratio may go and still gain."""
     entropy_weight: NonNegativeFloat = 0.01
     """The bonus for an undecided policy."""
+    final_entropy_share: float = Field(1.0, ge=0, le=1)
+    """That bonus falls linearly over the run to this share of itself."""
     value_weight: NonNegativeFloat = 1.0
     """The weight of the squared value error."""
     advantage_floor: PositiveFloat = 1e-8

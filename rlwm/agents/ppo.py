@@ -9,7 +9,7 @@ from rlwm.agents import categorical
 from rlwm.agents.config import PPOConfig
 from rlwm.agents.networks import actor_critic
 from rlwm.agents.returns import advantages, standardized, survival
-from rlwm.core.optimizers import build_optimizer
+from rlwm.core.optimizers import between_calls, build_optimizer
 from rlwm.core.runtime import compiled
 from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, Trajectory
 from rlwm.core.variables import assign_arrays, to_arrays
@@ -48,14 +48,15 @@ class PPO:
         return Decision(action, categorical.log_prob(logits, action))
 
     def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
-        share = 1 - progress * (1 - self.config.final_rate_share)
-        rate = np.array(share * self.config.optimizer.learning_rate, np.float32)
+        config = self.config
+        rate = _decayed(config.optimizer.learning_rate, config.final_rate_share, progress)
+        bonus = _decayed(config.entropy_weight, config.final_entropy_share, progress)
         # The number of truncations varies, so they are valued outside the compiled function.
         final_values = np.zeros(trajectory.action.shape, np.float32)
         if len(trajectory.final_features):
             final_values[np.asarray(trajectory.truncated)] = self._values(trajectory.final_features)
         fixed_shapes = trajectory._replace(final_features=None, dreamed=bool(trajectory.dreamed))
-        metrics = self._learn(fixed_shapes, final_values, rate, seed)
+        metrics = self._learn(fixed_shapes, final_values, rate, bonus, seed)
         return {name: float(value) for name, value in metrics.items()}
 
     def get_arrays(self) -> Arrays:
@@ -68,7 +69,7 @@ class PPO:
         return [*self.network.weights, *self._optimizer.variables]
 
     def _passes(
-        self, trajectory: Trajectory, final_values: Array, rate: Tensor, seed: Tensor
+        self, trajectory: Trajectory, final_values: Array, rate: Tensor, bonus: Tensor, seed: Tensor
     ) -> dict[str, Tensor]:
         self._optimizer.learning_rate.assign(rate)
         steps = self._steps(trajectory, final_values)
@@ -76,10 +77,12 @@ class PPO:
         per_pass = max(1, round(size / self.config.minibatch_size))
         shuffled = tf.argsort(tf.random.stateless_uniform([passes, size], seed))
         minibatches = tf.reshape(shuffled[:, : size - size % per_pass], [passes * per_pass, -1])
-        totals = self._update(steps, minibatches[0])
+        totals = self._update(steps, minibatches[0], bonus)
         for index in tf.range(1, passes * per_pass):
             tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-            totals = tf.nest.map_structure(tf.add, totals, self._update(steps, minibatches[index]))
+            losses = self._update(steps, minibatches[index], bonus)
+            totals = tf.nest.map_structure(tf.add, totals, losses)
+        between_calls(self._optimizer)
         return {name: total / (passes * per_pass) for name, total in totals.items()}
 
     def _scored_steps(self, trajectory: Trajectory, final_values: Tensor) -> _Steps:
@@ -115,7 +118,7 @@ class PPO:
                 values.append(self.network(features[start : start + size])[1][:, 0])
         return tf.concat(values, 0)
 
-    def _one_update(self, steps: _Steps, chosen: Tensor) -> dict[str, Tensor]:
+    def _one_update(self, steps: _Steps, chosen: Tensor, bonus: Tensor) -> dict[str, Tensor]:
         batch, config = _Steps(*(tf.gather(x, chosen) for x in steps)), self.config
 
         def mean(per_step: Tensor) -> Tensor:
@@ -127,7 +130,7 @@ class PPO:
             policy_loss = -mean(clipped_objective(tf.exp(log_ratio), batch.advantage, config.clip))
             value_loss = mean(tf.square(value[:, 0] - batch.target))
             entropy = mean(categorical.entropy(logits))
-            loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
+            loss = policy_loss + config.value_weight * value_loss - bonus * entropy
         variables = self.network.trainable_variables
         self._optimizer.apply(tape.gradient(loss, variables), variables)
         return {
@@ -136,3 +139,7 @@ class PPO:
             "entropy": entropy,
             "kl": mean(tf.exp(log_ratio) - 1 - log_ratio),
         }
+
+
+def _decayed(start: float, final_share: float, progress: float) -> Array:
+    return np.array(start * (1 - progress * (1 - final_share)), np.float32)

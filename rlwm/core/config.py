@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 class OptimizerConfig(Settings):
     """How gradients become updates."""
 
-    name: Literal["adam", "adafactor"] = "adam"
-    """Adafactor's rate is relative to each tensor's size, so it does not carry over to Adam."""
+    name: Literal["adam", "soap", "adafactor"] = "adam"
+    """`soap` is Adam in a rotated basis. Adafactor's rate is relative to each tensor's size."""
     learning_rate: PositiveFloat = 1e-3
     """The base rate."""
     beta_1: float = Field(0.9, ge=0, lt=1)

@@ -26,13 +26,20 @@ def build_optimizer(
     if config.name == "adafactor":
         optimizer = Adafactor(**shared)
     else:
-        optimizer = Adam(
+        optimizer = {"adam": Adam, "soap": Soap}[config.name](
             beta_1=config.beta_1, beta_2=config.beta_2, epsilon=config.epsilon, **shared
         )
     if loss_scaling:
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(variables)
     return optimizer
+
+
+def between_calls(optimizer: keras.Optimizer) -> None:
+    """Work that is too slow for every update. Call it after each batch of them, outside XLA."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if isinstance(inner, Soap):
+        inner.realign()
 
 
 class _Optimizer(keras.optimizers.Optimizer):
@@ -83,6 +90,58 @@ class Adam(_Optimizer):
                 grad=tf.convert_to_tensor(gradient),
                 **shared,
             )
+
+
+class Soap(Adam):
+    """Adam in the eigenbasis of each dense layer's inputs: one-sided SOAP (Vyas et al. 2024).
+
+    Inputs such as positions and offsets are strongly correlated, and plain Adam is slow to find
+    the small differences between them. The covariance comes from the momentum at each
+    `realign`, so an update costs only two more matrix products.
+    """
+
+    ROWS = range(2, 1025)  # Other tensors get plain Adam.
+    COVARIANCE_MEMORY = 0.9
+
+    def build(self, variables: Sequence[Any]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        rows = {i: v.shape[0] for i, v in enumerate(variables) if len(v.shape) == 2}
+        sides = {index: (count, count) for index, count in rows.items() if count in self.ROWS}
+        self._rotated = tuple(sides)
+        self._bases = [self.add_variable(side, "identity", name="basis") for side in sides.values()]
+        self._covariances = [self.add_variable(side, name="covariance") for side in sides.values()]
+
+    def _backend_update_step(
+        self, gradients: Sequence[Tensor], variables: Sequence[Any], learning_rate: Tensor
+    ) -> None:
+        step = tf.cast(self.iterations + 1, tf.float32)
+        rate = learning_rate * tf.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
+        bases = dict(zip(self._rotated, self._bases, strict=True))
+        for gradient, variable in zip(gradients, variables, strict=True):
+            index = self._get_variable_index(variable)
+            if index in bases:
+                gradient = tf.matmul(bases[index], gradient, transpose_a=True)
+            mean = self.beta_1 * self._means[index] + (1 - self.beta_1) * gradient
+            square = self.beta_2 * self._mean_squares[index] + (1 - self.beta_2) * gradient**2
+            self.assign(self._means[index], mean)
+            self.assign(self._mean_squares[index], square)
+            change = rate * mean / (tf.sqrt(square) + self.epsilon)
+            self.assign_sub(variable, tf.matmul(bases[index], change) if index in bases else change)
+
+    def realign(self) -> None:
+        for index, basis, total in zip(self._rotated, self._bases, self._covariances, strict=True):
+            mean = tf.matmul(basis, self._means[index])
+            covariance = self.COVARIANCE_MEMORY * total + tf.matmul(mean, mean, transpose_b=True)
+            # A diverged run is reported by its loss. The solver would only raise something obscure.
+            finite = tf.where(tf.math.is_finite(covariance), covariance, 0.0)
+            new_basis = tf.cast(tf.linalg.eigh(tf.cast(finite, tf.float64))[1], tf.float32)
+            turn = tf.matmul(new_basis, basis, transpose_a=True)
+            self.assign(self._means[index], tf.matmul(new_basis, mean, transpose_a=True))
+            self.assign(self._mean_squares[index], tf.matmul(turn**2, self._mean_squares[index]))
+            self.assign(basis, new_basis)
+            self.assign(total, covariance)
 
 
 class Adafactor(_Optimizer):

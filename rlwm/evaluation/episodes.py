@@ -107,6 +107,7 @@ def play_episodes(
     contestant.start()
     with contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress.task("Evaluating", len(numbers), "episodes"))
+        count_steps = stack.enter_context(progress.task("Playing them", None, "steps"))
         # The emulator releases the interpreter lock. Other envs may not be safe in threads.
         threaded = config.game is not None and runtime.threads() > 1
         each = stack.enter_context(ThreadPoolExecutor(runtime.threads())).map if threaded else map
@@ -130,7 +131,9 @@ def play_episodes(
                     spare.append(games.pop(row).env)
                     if watch:
                         watch(game.number, Moves(game.seed, game.actions, sum(game.rewards)))
-            advance(sum(step.ended[0] for step in steps))
+            count_steps(len(steps))
+            if ended := sum(step.ended[0] for step in steps):
+                advance(ended)
     return [finished[number] for number in numbers]
 
 

@@ -29,8 +29,8 @@ class Player:
     def __init__(self, observer: Observer, agent: Agent, size: int) -> None:
         self.observer, self.agent, self.size = observer, agent, size
         self._advance = PerEncoding(observer, self._observe_and_act)
-        self._act = PerEncoding(observer, self._act_on)
-        self._recall = PerEncoding(observer, self._recalled)
+        self._act = PerEncoding(observer, self._act_on, xla=False)  # These two run too seldom.
+        self._recall = PerEncoding(observer, self._recalled, xla=False)
         self.forget()
 
     def forget(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.core.config import TrainingConfig
-from rlwm.core.optimizers import build_optimizer
+from rlwm.core.optimizers import between_calls, build_optimizer
 from rlwm.core.protocols import WorldModel
 from rlwm.core.runtime import PerEncoding, precision
 from rlwm.core.schedules import Clock, multiplier
@@ -69,6 +69,7 @@ class Trainer:
             (0, tf.TensorArray(tf.float32, count)),
             parallel_iterations=1,
         )
+        between_calls(self._optimizer)
         means = tf.reduce_mean(history.stack(), 0)
         return {name: means[place] for place, name in enumerate(names)}
 

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from rlwm.core.config import OptimizerConfig
-from rlwm.core.optimizers import build_optimizer
+from rlwm.core.optimizers import between_calls, build_optimizer
 
 
 def optimizer_for(weights, loss_scaling=False, **settings):
@@ -97,3 +97,19 @@ def test_loss_scaling_skips_an_overflow_and_otherwise_changes_nothing(name):
     np.testing.assert_array_equal(variable.numpy(), [1, 2])
     optimizer.apply([optimizer.scale_loss(tf.constant([0.5, -1]))], [variable])
     np.testing.assert_allclose(variable.numpy(), after([[0.5, -1]], [1, 2], **settings))
+
+
+def test_soap_is_adam_until_realigned_and_then_steps_along_the_inputs_own_axes():
+    settings = {"learning_rate": 0.1, "beta_1": 0.5, "beta_2": 0.75}
+    gradient = [[3.0], [4.0]]
+    variable, optimizer = optimizer_for([[0], [0]], name="soap", **settings)
+    optimizer.apply([tf.constant(gradient)], [variable])
+    np.testing.assert_allclose(variable, after([gradient], [[0], [0]], **settings), rtol=1e-5)
+    between_calls(optimizer)
+    before = variable.numpy()
+    optimizer.apply([tf.constant(gradient)], [variable])
+    # Along (0.6, 0.8) the gradient and its mean are 5. The first squares, 9 and 16, carry over as
+    # 0.36 * 9 + 0.64 * 16 = 13.48.
+    mean_square = (0.1875 * 13.48 + 0.25 * 25) / 0.4375
+    step = 0.1 * 5 / mean_square**0.5
+    np.testing.assert_allclose(before - variable.numpy(), [[0.6 * step], [0.8 * step]], rtol=1e-4)

@@ -1,5 +1,6 @@
 """Decides which sprites get a slot, and which of them the player steers."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -28,10 +29,10 @@ _TOUCHING = 3  # pixels
 
 def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
     """`scene` with the new kinds, and with slots added until there are at most `room`."""
-    old, lookup = scene.slots, kinds.lookup
+    frames = [frame for clip in clips for frame in clip.frames[::_FRAME_STRIDE]]
+    old, lookup = scene.slots, _reunited(kinds, frames)
     grey, row, column = old.home.T
     old = old._replace(kind=lookup.kinds[lookup.plane[grey], row, column].astype(np.int32))
-    frames = [frame for clip in clips for frame in clip.frames[::_FRAME_STRIDE]]
     lookup = lookup._replace(gaps=_gaps(lookup, frames))
     everyone = _with_candidates(old, kinds.home, _sightings(lookup, frames))
     audition = scene._replace(slots=everyone, lookup=lookup)
@@ -75,6 +76,21 @@ def _sightings(lookup: Lookup, frames: list[Array]) -> list[Array]:
     left, top = blobs[:, X0], blobs[:, Y0]
     table = np.stack([number, left, top, blobs[:, X1] - left, blobs[:, Y1] - top], 1)
     return [table[blobs[:, KIND] == kind] for kind in range(len(lookup.gaps))]
+
+
+def _reunited(kinds: Kinds, frames: list[Array]) -> Lookup:
+    """Areas of one grey level that are never in use at once are the paths of one sprite."""
+    when = [set(seen[:, 0].tolist()) for seen in _sightings(kinds.lookup, frames)]
+    target = np.append(np.arange(len(when)), NO_KIND).astype(np.int8)
+    for first, second in itertools.combinations(range(len(when)), 2):
+        apart = target[first] == first and target[second] == second
+        together = len(when[first] & when[second]) > _RARE * min(
+            map(len, (when[first], when[second]))
+        )
+        if apart and not together and kinds.home[first, 0] == kinds.home[second, 0]:
+            target[second] = first
+            when[first] |= when[second]
+    return kinds.lookup._replace(kinds=target[kinds.lookup.kinds])
 
 
 def _copies(sightings: Array) -> int:

@@ -25,7 +25,7 @@ class ObjectsConfig(WorldModelConfig):
     """Ways in which an object's step can turn out, of which one is a jump to anywhere."""
     neighbours: NonNegativeInt = 2
     """The nearest objects that each object sees in detail, beside the avatar."""
-    outcome_temperature: NonNegativeFloat = 1.0
+    outcome_temperature: NonNegativeFloat = 0.7
     """Below 1, dreams favour each object's likelier outcomes."""
     spread: NonNegativeFloat = 0.0
     """The share of an outcome's predicted spread that dreams sample; 0 takes its centre."""
@@ -35,8 +35,8 @@ class ObjectsConfig(WorldModelConfig):
     """The weight of the reward and episode-end losses, against one object's motion."""
     training: TrainingConfig = TrainingConfig(
         batch_size=128,
-        updates_per_call=50,
-        optimizer=OptimizerConfig(learning_rate=2e-3, beta_2=0.99, weight_decay=0.05),
+        updates_per_call=100,
+        optimizer=OptimizerConfig(name="soap", learning_rate=2e-3, beta_2=0.99, weight_decay=0.1),
         schedule=ScheduleConfig(factors="linear_warmup * iteration_cos_decay", warmup_steps=50),
     )
 
@@ -67,7 +67,7 @@ class ObjectsConfig(WorldModelConfig):
         once = [
             (self.slots * layout.SUMMARY + layout.CONTEXT * actions, units),
             (units, units),
-            (3 * units, units),
+            (2 * units, units),
             (units, len(self.reward_values) + 1),
         ]
         flop = 2.0 * (self.slots * sum(map(math.prod, each_object)) + sum(map(math.prod, once)))

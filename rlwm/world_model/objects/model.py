@@ -1,6 +1,7 @@
 """The object model behind the world-model protocol."""
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from rlwm.world_model.objects.survey import survey
 
 log = logging.getLogger(__name__)
 
-_GROWTH_BETWEEN_SURVEYS = 2.5  # Each survey means encoding all frames again.
+_GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
 _POOR_COVERAGE = 0.2
 
@@ -41,7 +42,6 @@ class ObjectModel:
     def __init__(self, config: ObjectsConfig, env_spec: EnvSpec) -> None:
         config.check(env_spec)
         self.config, self.network = config, ObjectNetwork(config, env_spec)
-        self.scene = blank_scene(env_spec.observation_shape)
         self.encoding_version = self._surveyed_frames = 0
         size = layout.feature_size(config.slots, env_spec.action_count)
         self.feature_spec = tf.TensorSpec([size], tf.float32)
@@ -49,6 +49,14 @@ class ObjectModel:
         self._grid_shape = layout.grid_shape(env_spec.observation_shape)
         buttons = [[button in name for button in layout.BUTTONS] for name in env_spec.action_names]
         self._action_codes = np.hstack([np.eye(env_spec.action_count), buttons]).astype(np.float32)
+        # Variables, so that compiled functions follow a new survey without being traced again.
+        self._cell_signs = tf.Variable(tf.zeros(math.prod(self._grid_shape)), trainable=False)
+        self._usual = tf.Variable(tf.zeros([config.slots, ATTRIBUTES - 1]), trainable=False)
+        self._adopt(blank_scene(env_spec.observation_shape))
+
+    @property
+    def graph_version(self) -> int:
+        return self._slots
 
     @property
     def trainable_variables(self) -> Sequence[Any]:
@@ -59,7 +67,8 @@ class ObjectModel:
         if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
             return
         room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
-        self.scene, coverage = survey(self.scene, footage, room)
+        scene, coverage = survey(self.scene, footage, room)
+        self._adopt(scene)
         self._surveyed_frames = len(footage)
         self.encoding_version += 1
         found = len(self.scene.slots.kind)
@@ -81,7 +90,7 @@ class ObjectModel:
     def initial_state(self, batch_size: int) -> ObjectState:
         return ObjectState(
             tf.ones([batch_size, CONTEXT, self._slots, ATTRIBUTES]),
-            tf.zeros([batch_size, self.scene.scenery.fixed.size], tf.uint8),
+            tf.zeros([batch_size, math.prod(self._grid_shape)], tf.uint8),
             tf.zeros([batch_size, CONTEXT - 1], tf.int32),
         )
 
@@ -106,7 +115,7 @@ class ObjectModel:
         summary = views.summary(state.history, self._screen)
         each = tf.concat([summary, views.offset(offsets)], -1) * (0.25 + 0.75 * seen)
         cells = views.cells_around(places[:, 0], layout.AGENT_REACH, self._grid_shape)
-        loose = tf.where(self.scene.scenery.fixed.ravel(), 0.0, tf.cast(state.grid, tf.float32))
+        loose = tf.where(self._cell_signs < 0, 0.0, tf.cast(state.grid, tf.float32))
         parts = [
             views.detail(state.history[:, :, :1])[:, 0] / 2,
             views.radar(offsets[:, 1:], seen[:, 1:]),
@@ -183,7 +192,14 @@ class ObjectModel:
             name: type(part)(**{key: np.array(a) for key, a in group(arrays, name).items()})
             for name, part in self.scene._asdict().items()
         }
-        self.scene = Scene(**parts)
+        self._adopt(Scene(**parts))
+
+    def _adopt(self, scene: Scene) -> None:
+        self.scene = scene
+        self._cell_signs.assign(np.where(scene.scenery.fixed.ravel(), -1, 2).astype(np.float32))
+        usual = np.full(self._usual.shape, LEAN_ZERO, np.float32)
+        usual[: len(scene.slots.kind), :4] = scene.slots.usual_box
+        self._usual.assign(usual)
 
     @property
     def _slots(self) -> int:
@@ -201,16 +217,14 @@ class ObjectModel:
         places = views.centre(state.history[:, -1])
         cells = views.cells_around(places, layout.OBJECT_REACH, self._grid_shape)
         codes = tf.gather(self._action_codes, tf.concat([state.actions, action[:, None]], 1))
-        usual = np.full((self._slots, ATTRIBUTES - 1), LEAN_ZERO, np.float32)
-        usual[: len(self.scene.slots.kind), :4] = self.scene.slots.usual_box
-        values = self._cell_values(state.grid, cells)
+        values, usual = self._cell_values(state.grid, cells), self._usual[: self._slots]
         flat_codes = tf.reshape(codes, [codes.shape[0], -1])
         return self.network.predict(state.history, values, flat_codes, usual), cells
 
     def _cell_values(self, grid: Tensor, cells: Tensor) -> Tensor:
         """Walls are negative, and what can be cleared is positive."""
-        scale = np.where(self.scene.scenery.fixed.ravel(), -1, 2).astype(np.float32) / CELL
-        return tf.sqrt(tf.cast(_gathered(grid, cells), tf.float32)) * tf.gather(scale, cells)
+        side = tf.sqrt(tf.cast(_gathered(grid, cells), tf.float32)) / CELL
+        return side * tf.gather(self._cell_signs, cells)
 
     def _can_clear(self, grid: Tensor, cells: Tensor) -> Tensor:
         return self._cell_values(grid, cells) > 0

@@ -41,7 +41,7 @@ class ObjectNetwork(keras.Layer):
         self._first = _dense(layout.object_input_size(config.neighbours), units)
         self._blocks = [_dense(units, units) for _ in range(config.blocks)]
         self._object_head = _dense(units, layout.object_output_size(config.outcomes), gain=0.01)
-        self._signal_layer = _dense(3 * units, units)
+        self._signal_layer = _dense(2 * units, units)
         self._signal_head = _dense(units, len(config.reward_values) + 1, gain=0.01)
         self.built = True
 
@@ -65,7 +65,7 @@ class ObjectNetwork(keras.Layer):
         outputs = tf.reshape(self._object_head(hidden), [size, slots, -1])
 
         hidden = tf.reshape(hidden, [size, slots, -1])
-        pooled = tf.concat([overview, hidden[:, 0], tf.reduce_sum(hidden, 1) * slots**-0.5], -1)
+        pooled = tf.concat([overview + hidden[:, 0], tf.reduce_sum(hidden, 1) * slots**-0.5], -1)
         signals = self._signal_head(tf.nn.relu(self._signal_layer(pooled)))
         reward_prior = _UNLIKELY * (np.array(self.config.reward_values, np.float32) != 0)
         return Prediction(

@@ -1,0 +1,87 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from rlwm.agents.config import PPOConfig
+from rlwm.agents.ppo import PPO
+from rlwm.core.types import EnvSpec, Trajectory
+
+SPEC = EnvSpec((4, 4, 1), ("A", "B"))
+SEED = np.array([1, 2], np.int32)
+HERE, THERE, ELSEWHERE = np.eye(3, dtype=np.float32)
+
+
+def agent(features=None, **settings):
+    keras.utils.set_random_seed(0)
+    fast = {"optimizer": {"learning_rate": 0.02}, "network": {"tower_units": (16,)}}
+    return PPO(PPOConfig(**fast | settings), SPEC, features or tf.TensorSpec([3], tf.float32))
+
+
+def steps(features, reward, continuation, truncated=None, final=(), action=None, dreamed=False):
+    reward = np.array(reward, np.float32)
+    return Trajectory(
+        features=np.array(features),
+        action=np.zeros(reward.shape, np.int32) if action is None else action,
+        log_prob=np.full(reward.shape, np.log(0.5), np.float32),
+        reward=reward,
+        continuation=np.array(continuation, np.float32),
+        truncated=np.zeros(reward.shape, bool) if truncated is None else np.array(truncated, bool),
+        final_features=np.array(final, np.float32).reshape(-1, 3),
+        dreamed=dreamed,
+    )
+
+
+def value_after_learning(trajectory):
+    ppo = agent(gamma=0.5, passes=20, final_rate_share=0)
+    for round_ in range(20):
+        ppo.learn(trajectory, round_ / 20, SEED)
+    return float(ppo.network(HERE[None])[1][0, 0])
+
+
+def test_a_truncated_step_is_valued_by_its_true_last_features():
+    # THERE is worth 2 and ELSEWHERE -2. The step from HERE led THERE, then restarted ELSEWHERE.
+    features = [[HERE, THERE, ELSEWHERE], [ELSEWHERE] * 3]
+    trajectory = steps(features, [[0, 2, -2]], [[1, 0, 0]], [[1, 0, 0]], final=[THERE])
+    assert value_after_learning(trajectory) == pytest.approx(1, abs=0.05)
+
+
+def test_the_end_of_a_dream_bootstraps():
+    trajectory = steps([[HERE], [HERE]], [[1]], [[1]], dreamed=True)
+    assert value_after_learning(trajectory) == pytest.approx(1 / (1 - 0.5), abs=0.05)
+
+
+@pytest.mark.parametrize(("dreamed", "value"), [(True, 1), (False, 3)])
+def test_what_a_dream_does_after_its_ending_is_ignored(dreamed, value):
+    trajectory = steps([[HERE]] * 3, [[1], [5]], [[0], [0]], dreamed=dreamed)
+    assert value_after_learning(trajectory) == pytest.approx(value, abs=0.05)
+
+
+def test_it_learns_which_action_each_situation_rewards():
+    ppo, rng = agent(), np.random.default_rng(0)
+    features, right = np.array([HERE, THERE] * 32), np.array([0, 1] * 32)
+    rewards = []
+    for _ in range(20):
+        action, log_prob = map(np.array, ppo.act(features, rng.random((64, 2), "f"), 1.0))
+        rewards.append(action == right)
+        trajectory = steps([features] * 2, rewards[-1:], np.zeros((1, 64)), action=action[None])
+        ppo.learn(trajectory._replace(log_prob=log_prob[None]), 0.0, SEED)
+    assert rewards[0].mean() < 0.7
+    assert rewards[-1].mean() > 0.95
+
+
+def test_a_restored_agent_makes_the_same_next_update():
+    trajectory = steps([[HERE], [THERE]], [[1]], [[1]])
+    first, second = agent(), agent()
+    first.learn(trajectory, 0.0, SEED)
+    second.set_arrays(first.get_arrays())
+    assert first.learn(trajectory, 0.5, SEED) == second.learn(trajectory, 0.5, SEED)
+    np.testing.assert_equal(first.get_arrays(), second.get_arrays())
+
+
+@pytest.mark.parametrize(
+    "features", [tf.TensorSpec([7], tf.float32), tf.TensorSpec([9, 6, 4], tf.uint8)]
+)
+def test_the_estimated_size_is_the_built_size(features):
+    ppo = agent(features)
+    assert ppo.config.cost(SPEC, tuple(features.shape)).parameters == ppo.network.count_params()

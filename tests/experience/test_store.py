@@ -1,0 +1,143 @@
+"""Frames here spell out their own env, episode, step and action, so that any mix-up shows."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlwm.core.errors import InputError
+from rlwm.experience.config import ExperienceConfig
+from rlwm.experience.pieces import ROW, into_pieces
+from rlwm.experience.shards import read_shard, write_shard
+from rlwm.experience.split import Part, parts
+from rlwm.experience.store import Store, TrainingFootage
+from rlwm.experience.windows import Signals, WindowSource
+
+ENV, EPISODE, STEP, ACTION = range(4)
+NOTHING_HELD_OUT = ExperienceConfig(held_out_share=0)
+RAW = Signals(clip_rewards=False, life_loss_ends_episode=False)
+
+
+class Counter:
+    """Adds to each frame how many came before it, which it can only know from `previous`."""
+
+    context, encoding_version = 3, 0
+
+    def encode(self, frames, previous):
+        count = np.arange(len(frames)) + (0 if previous is None else previous[-1] + 1)
+        return np.column_stack([frames[:, 0, :, 0], count]) + self.encoding_version
+
+
+def stream(env, lengths):
+    """Even episodes terminate and odd ones are truncated. The reward is the step's number."""
+    rows, frames = [], []
+    for episode, length in enumerate(lengths):
+        for step in range(length + 1):
+            action, last = (3 * step + env) % 5 * (step > 0), step == length
+            ending = (last and episode % 2 == 0, last and episode % 2 == 1)
+            rows.append((action, step, *ending, step == 2, step == 0, not rows))
+            frames.append(np.array([env, episode, step, action], np.uint8).reshape(1, 4, 1))
+    return np.array(rows, ROW), frames
+
+
+def filled(lengths_by_env, config=NOTHING_HELD_OUT, size=7, signals=RAW):
+    source = WindowSource(Store(config), Counter(), signals)
+    streams = [stream(env, lengths) for env, lengths in enumerate(lengths_by_env)]
+    for start in range(0, max(len(rows) for rows, _ in streams), size):
+        source.store.add(
+            piece
+            for env, (rows, frames) in enumerate(streams)
+            for piece in into_pieces(env, rows[start : start + size], frames[start : start + size])
+        )
+        source.encodings()
+    return source
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=5), min_size=1, max_size=3),
+    st.integers(1, 9),
+)
+def test_windows_stay_in_one_episode_line_up_and_hold_each_step_once(lengths, size):
+    source = filled(lengths, size=size)
+    windows = source.windows(source.anchors(Part.TRAINING), targets=3)
+    frames, step = windows.encoding, windows.encoding[..., STEP]
+    assert (frames[..., :STEP] == frames[:, :1, :STEP]).all()
+    last = np.array([lengths[env][episode] for env, episode in frames[:, 0, :STEP]])[:, None]
+    wanted = step[:, 2:3] + np.arange(-2, 4)
+    np.testing.assert_array_equal(step, wanted.clip(0, last))
+    np.testing.assert_array_equal(windows.valid, wanted <= last)
+    np.testing.assert_array_equal(windows.action, frames[..., ACTION])
+    np.testing.assert_array_equal(windows.reward, step)
+    np.testing.assert_array_equal(windows.is_first, step == 0)
+    np.testing.assert_array_equal(frames[..., -1], step)
+    game_over = (step == last) & (frames[..., EPISODE] % 2 == 0)
+    np.testing.assert_array_equal(windows.continuation, ~game_over)
+    assert len({tuple(row) for row in frames[:, 3]}) == len(frames) == sum(map(sum, lengths))
+
+
+def test_signals_clip_rewards_and_end_at_a_lost_life():
+    source = filled([[4]], signals=Signals(clip_rewards=True, life_loss_ends_episode=True))
+    windows = source.windows(np.array([2]), targets=1)
+    assert windows.reward.tolist() == [[0, 1, 1, 1]]
+    assert windows.continuation.tolist() == [[1, 1, 0, 1]]
+    assert source.store.episode_scores() == [1 + 2 + 3 + 4]
+
+
+def test_held_out_frames_and_their_neighbours_never_feed_training():
+    config = ExperienceConfig(held_out_share=0.2, held_out_block=8, held_out_gap=2)
+    source = filled([[200], [200]], config)
+
+    def seen(part):
+        frames = source.windows(source.anchors(part), targets=4).encoding.reshape(-1, 5)
+        return {(frame[ENV], frame[STEP]) for frame in frames}
+
+    training, held_out = seen(Part.TRAINING), seen(Part.HELD_OUT)
+    prepared = {
+        (int(frame[0, ENV, 0]), int(frame[0, STEP, 0]))
+        for frames, _ in TrainingFootage(source.store).clips()
+        for frame in frames
+    }
+    assert len(held_out) == 80
+    assert training <= prepared
+    assert not {(env, step + d) for env, step in held_out for d in range(-2, 3)} & prepared
+
+
+def test_the_split_of_a_hand_worked_stream():
+    config = ExperienceConfig(held_out_share=0.25, held_out_block=2, held_out_gap=1)
+    assert parts(config, 0, np.arange(12)).tolist() == [0, 2, 1, 1, 2, 0, 0, 0, 0, 2, 1, 1]
+
+
+def test_changing_a_sample_leaves_the_store_alone():
+    source = filled([[5]])
+    for field in source.windows(np.array([3]), 1):
+        field[...] = 0
+    assert source.windows(np.array([3]), 1).encoding[0, :, STEP].tolist() == [1, 2, 3, 4]
+
+
+def test_a_new_encoding_version_encodes_everything_again():
+    source = filled([[20]])
+    before = source.encodings().copy()
+    source._observer.encoding_version = 1
+    np.testing.assert_array_equal(source.encodings()[:, :4], before[:, :4] + 1)
+
+
+def test_an_env_that_was_seeded_anew_ends_its_episode_as_truncated():
+    store, (rows, frames) = Store(NOTHING_HELD_OUT), stream(0, [9])
+    store.add(into_pieces(0, rows[:4], frames[:4]))
+    store.add(into_pieces(0, rows[:3], frames[:3]))
+    assert store.rows["truncated"].tolist() == [0, 0, 0, 1, 0, 0, 0]
+    history = store.history(0)
+    assert (history.seeded_at, history.actions.tolist()) == (3, [3, 1])
+    np.testing.assert_array_equal(history.frame, frames[2])
+
+
+def test_a_shard_comes_back_whole_or_is_refused(tmp_path):
+    pieces, path = filled([[9, 4], [12]]).store.pieces, tmp_path / "shard.npz"
+    write_shard(path, pieces)
+    for written, read in zip(pieces, read_shard(path), strict=True):
+        assert (written.env, written.rows.tobytes()) == (read.env, read.rows.tobytes())
+        np.testing.assert_array_equal(written.frames(), read.frames())
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match="damaged"):
+        read_shard(path)

@@ -1,0 +1,39 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlwm.loop.config import Experiment
+from rlwm.loop.plan import Plan
+
+
+def experiment(envs=4, **loop):
+    return Experiment(env={"game": "pong", "num_envs": envs}, loop=loop)
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.integers(1, 9), st.integers(9, 300), st.integers(9, 100))
+def test_collections_spend_the_budget_and_never_exceed_it(envs, budget, per_iteration):
+    config = experiment(envs, real_steps=budget, real_steps_per_iteration=per_iteration)
+    spent, iterations = 0, Plan(config).iterations
+    for done in range(iterations):
+        plan = Plan(config, done, spent)
+        assert plan.iterations == iterations
+        assert 0 < plan.next_collection * envs <= per_iteration
+        spent += plan.next_collection * envs
+    assert budget - envs < spent <= budget
+
+
+def test_multipliers_and_compute_scale_the_work():
+    plan = Plan(
+        experiment(
+            real_steps=300,
+            real_steps_per_iteration=100,
+            model_updates=10,
+            model_update_multipliers={1: 3, -1: 0},
+            dream_rollouts=1,
+            dream_batch_size=2,
+            dream_horizon=5,
+            compute=2,
+        )
+    )
+    assert [plan.model_updates(iteration) for iteration in (1, 2, 3)] == [60, 20, 0]
+    assert (plan.total_model_updates, plan.total_dream_steps) == (80, 3 * 2 * 2 * 5)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import ndimage
+
+from rlwm.world_model.objects import blobs, outcomes, views
+from rlwm.world_model.objects.casting import mutual_information
+from rlwm.world_model.objects.outcomes import Outcomes
+
+
+def box(left, top, age=0):
+    return [age, left, top, 2, 2, 128, 128]
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(arrays(np.int16, (7, 9), elements=st.integers(-1, 1)))
+def test_blobs_are_scipys_connected_components(labels):
+    found = blobs.find_blobs(labels, np.zeros(2, np.int32))[1][:, : blobs.AREA + 1]
+    expected = []
+    for kind in (0, 1):
+        numbered = ndimage.label(labels == kind, np.ones((3, 3)))[0]
+        for number, (rows, columns) in enumerate(ndimage.find_objects(numbered), 1):
+            edges = [columns.start, rows.start, columns.stop, rows.stop]
+            expected.append([kind, *edges, (numbered == number).sum()])
+    assert sorted(found.tolist()) == sorted(expected)
+
+
+@pytest.mark.parametrize(("gap", "count"), [(1, 2), (2, 1)])
+def test_parts_join_across_the_gap(gap, count):
+    row = np.array([[0, -1, -1, 0]], np.int16)
+    for labels in (row, row.T.copy()):
+        assert len(blobs.find_blobs(labels, np.array([gap], np.int32))[1]) == count
+
+
+def test_mutual_information_is_log_two_for_a_copied_coin_and_zero_for_another():
+    coin = np.array([0, 0, 1, 1])
+    assert mutual_information(coin, coin) == pytest.approx(np.log(2))
+    assert mutual_information(coin, np.array([0, 1, 0, 1])) == pytest.approx(0)
+
+
+def test_the_chance_of_a_value_is_the_mass_within_half_a_pixel():
+    # With spread 1 / (2 ln 3), the logistic passes 1/4 and 3/4 at half a pixel from its centre.
+    one = Outcomes(
+        tf.math.log([4.0, 1.0]), tf.constant([[5.0]]), tf.constant([[0.5 / np.log(3)]], "float32")
+    )
+    assert np.exp(outcomes.log_prob(one, tf.constant([5.0]), True)) == pytest.approx(0.8 * 0.5)
+    assert np.exp(outcomes.log_prob(one, tf.constant([5.0]), False)) == pytest.approx(0.2)
+    everywhere = outcomes.log_prob(one, tf.range(-20.0, 30.0)[:, None], True)
+    assert np.exp(everywhere).sum() == pytest.approx(0.8)
+
+
+def test_sampling_picks_whole_outcomes_and_never_their_average():
+    bounce = Outcomes(tf.math.log([0.6, 0.3, 0.1]), tf.constant([[4.2], [-4.2]]), tf.ones([2, 1]))
+    noise = tf.random.stateless_uniform([5000, 4], [0, 0], 1e-6, 1.0)
+    values, visible = map(np.array, outcomes.sample(bounce, noise, temperature=1, spread=0))
+    assert set(values[visible, 0]) == {4, -4}
+    assert (np.mean(values == 4), np.mean(~visible)) == pytest.approx((0.6, 0.1), abs=0.02)
+    values, _ = outcomes.sample(bounce, noise, temperature=0, spread=1)
+    assert np.std(values) == pytest.approx(np.pi / 3**0.5, abs=0.1)
+
+
+def test_two_hot_keeps_the_mean_within_its_bounds():
+    shares = outcomes.two_hot(tf.constant([-3, 0, 2.5, 10]), (-1.0, 0.0, 10.0))
+    np.testing.assert_allclose(shares, [[1, 0, 0], [0, 1, 0], [0, 0.75, 0.25], [0, 0, 1]])
+
+
+def test_an_object_that_was_hidden_has_no_velocity():
+    history = tf.constant(
+        [[[box(0, 0, age=1)], [box(50, 9)], [box(53, 7)], [box(53, 7, 1)]]], "float32"
+    )
+    assert views.changes(history)[0, :, 0, :2].numpy().tolist() == [[0, 0], [3, -2], [0, 0]]
+
+
+def test_neighbours_are_the_nearest_visible_others():
+    objects = tf.constant([[box(0, 0), box(1, 0, age=2), box(9, 0), box(0, 5)]], "float32")
+    picks = views.nearest(objects, 3)[0, 0].numpy()
+    assert picks.tolist() == [[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]]
+
+
+def test_cells_around_a_place_stop_at_the_edge():
+    cells = views.cells_around(tf.constant([[5.0, 1.0]]), 1, (3, 10))
+    assert cells.numpy().tolist() == [[0, 1, 2, 0, 1, 2, 10, 11, 12]]
+
+
+def test_radar_and_bearings_point_the_right_way():
+    # 8 / (16 + 8) * 3 is one bin to the right of the centre.
+    radar = views.radar(tf.constant([[[8.0, 0.0], [0.0, 8.0]]]), tf.constant([[[1.0], [0.0]]]))
+    np.testing.assert_allclose(radar[0], 2 * np.eye(25)[13], atol=1e-6)
+    grid = np.zeros((1, 9, 9), np.float32)
+    grid[0, 0, 4] = 1  # Its centre is 16 pixels above the place, so it counts one half.
+    bearings = views.bearings(tf.constant(grid), tf.constant([[18.0, 18.0]]))
+    np.testing.assert_allclose(bearings[0], np.log(1.5) * np.eye(9)[1], atol=1e-6)

@@ -1,0 +1,128 @@
+"""Finding objects: in real Atari frames, and in drawn ones for what those seldom show."""
+
+import numpy as np
+import pytest
+
+from rlwm.core.errors import InputError
+from rlwm.core.types import EnvSpec
+from rlwm.envs.config import EnvConfig
+from rlwm.envs.make import make_env
+from rlwm.world_model.objects.config import ObjectsConfig
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT
+from rlwm.world_model.objects.model import ObjectModel
+
+SPEC = EnvSpec((64, 64, 1), ("NOOP", "LEFT", "RIGHT"))
+
+
+class Film:
+    def __init__(self, frames, actions):
+        self.frames, self.actions = np.array(frames), np.array(actions)
+
+    def __len__(self):
+        return len(self.frames)
+
+    def clips(self):
+        return iter([(self.frames, self.actions)])
+
+
+def prepared(spec, film):
+    model = ObjectModel(ObjectsConfig(), spec)
+    model.prepare(film)
+    return model
+
+
+def tracks(model, frames):
+    count = len(model.scene.slots.kind)
+    encodings = model.encode(frames, None)
+    return encodings[:, : count * ATTRIBUTES].reshape(-1, count, ATTRIBUTES).astype(int)
+
+
+def drawn(steps, latecomer_from=None):
+    """A steered paddle, two identical cars in one lane, a counter, and a brick that goes."""
+    rng, paddle = np.random.default_rng(0), 30
+    frames, actions = np.zeros((steps, 64, 64, 1), np.uint8), rng.integers(3, size=steps)
+    for t, frame in enumerate(frames):
+        paddle = np.clip(paddle + (0, -3, 3)[actions[t]], 0, 56)
+        frame[58:60, paddle : paddle + 8] = 200
+        for x in (2 * t % 60, (2 * t + 30) % 60):
+            frame[30:34, x : x + 4] = 100
+        frame[0 : 2 + t % 3, 0:4] = 200
+        frame[12:16, 20:28] = 50 * (t % 200 < 120)
+        if latecomer_from is not None and t >= latecomer_from:
+            frame[44:47, t % 60 : t % 60 + 3] = 150
+    return Film(frames, actions)
+
+
+def test_the_steered_object_comes_first_and_twins_keep_their_slots():
+    film = drawn(400)
+    objects = tracks(prepared(SPEC, film), film.frames)
+    assert objects[0, :, LEFT + 1 : HEIGHT + 1].tolist() == [[58, 8, 2], [30, 4, 4], [30, 4, 4]]
+    assert (objects[..., AGE] == 0).all()
+    assert set(np.diff(objects[:, 1:, LEFT], axis=0).ravel()) == {2, -58}
+
+
+def test_an_object_that_appears_late_gets_a_new_slot_and_the_others_keep_theirs():
+    model, longer = prepared(SPEC, drawn(200)), drawn(500, latecomer_from=300)
+    before, versions = tracks(model, longer.frames), (model.encoding_version, model.graph_version)
+    model.prepare(longer)
+    after = tracks(model, longer.frames)
+    np.testing.assert_array_equal(after[:, :3], before)
+    assert (after[:, 3, AGE] == 0).tolist() == [False] * 300 + [True] * 200
+    assert (model.encoding_version, model.graph_version) == (versions[0] + 1, versions[1] + 1)
+
+
+def test_slow_structure_lives_in_the_grid_and_is_drawn_from_it():
+    film = drawn(400)
+    model = prepared(SPEC, film)
+    encodings = model.encode(film.frames, None)[[100, 150]]
+    state = model.observe(model.initial_state(2), encodings, np.zeros(2, "i"), np.ones(2, bool))
+    assert state.grid.numpy().reshape(2, 16, 16)[:, 12 // CELL, 20 // CELL].tolist() == [16, 0]
+    np.testing.assert_array_equal(model.render(state)[:, 8:], film.frames[[100, 150], 8:])
+
+
+def test_encoding_frame_by_frame_equals_encoding_a_clip():
+    film = drawn(200)
+    model, previous = prepared(SPEC, film), None
+    for frame, expected in zip(film.frames, model.encode(film.frames, None), strict=True):
+        previous = model.encode(frame[None], previous)[0]
+        np.testing.assert_array_equal(previous, expected)
+
+
+@pytest.mark.parametrize(("game", "count", "avatar_gray"), [("pong", 3, 147), ("breakout", 2, 110)])
+def test_real_games_split_into_their_paddles_and_ball(game, count, avatar_gray):
+    env, rng = make_env(EnvConfig(game=game, color="gray"), 1), np.random.default_rng(0)
+    actions = rng.integers(env.spec.action_count, size=300).repeat(4)
+    env.reset([0])
+    film = Film([env.step(action[None]).observation[0] for action in actions], actions)
+    model = prepared(env.spec, film)
+    slots = model.scene.slots
+    assert (len(slots.kind), slots.home[0, 0]) == (count, avatar_gray)
+    assert slots.usual_box[0, 2:].max() > 12
+    assert slots.usual_box[-1, 2:].max() < 8
+
+
+def test_a_screen_without_objects_warns_and_still_dreams(caplog):
+    stripes = [np.roll(np.arange(64, dtype=np.uint8) // 8 * 30, t) for t in range(100)]
+    film = Film(np.array(stripes)[:, :, None, None].repeat(64, 2), np.zeros(100, int))
+    model = prepared(SPEC, film)
+    assert "world_model.name=pixel" in caplog.text
+    action = np.zeros(2, np.int32)
+    encodings = model.encode(film.frames[:2], None)
+    state = model.observe(model.initial_state(2), encodings, action, np.ones(2, bool))
+    assert np.isfinite(model.features(model.imagine(state, action, [0, 0]).state)).all()
+
+
+def test_frames_too_large_for_the_encoding_are_refused():
+    with pytest.raises(InputError, match=r"Set env\.height"):
+        ObjectsConfig().cost(EnvSpec((300, 200, 3), ("A",)))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"slots": 3, "neighbours": 0, "blocks": 1, "outcomes": 2}]
+)
+def test_the_estimated_size_is_the_built_size(settings):
+    config = ObjectsConfig(**settings)
+    model, cost = ObjectModel(config, SPEC), config.cost(SPEC)
+    assert cost.parameters == model.network.count_params()
+    assert cost.feature_shape == model.features(model.initial_state(1)).shape[1:]
+    assert cost.encoding_bytes == model.encode(drawn(1).frames, None).nbytes
