@@ -8,5 +8,3 @@ from rlwm.core.config import RuntimeConfig
 def default_runtime():
     """Precision and XLA belong to the process, so an earlier test's choice must not linger."""
     runtime.start(RuntimeConfig())
-    yield
-    runtime.start(RuntimeConfig())
