@@ -27,7 +27,7 @@ class ScheduleConfig(Settings):
     """W in the factors' formulas."""
     decay_steps: PositiveInt = 10_000
     """D in the factors' formulas."""
-    decay_rate: float = Field(0.5, gt=0, le=1)
+    decay_rate: float = Field(default=0.5, gt=0, le=1)
     """What `exp_decay` and `staircase_decay` multiply by every D steps."""
 
     @field_validator("factors")

@@ -17,11 +17,11 @@ DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 class BackboneConfig(Settings):
     """The encoder and decoder, joined by skip connections."""
 
-    channels: int = Field(16, ge=4)
+    channels: int = Field(default=16, ge=4)
     """The width at full resolution, and of the action's embedding."""
-    down_blocks: int = Field(4, ge=1, le=10)
+    down_blocks: int = Field(default=4, ge=1, le=10)
     """Each halves the height and width. The decoder mirrors them."""
-    doubling_blocks: int = Field(2, ge=0, le=10)
+    doubling_blocks: int = Field(default=2, ge=0, le=10)
     """The first this many down blocks double the width."""
     middle_layers: NonNegativeInt = 1
     """3x3 convolutions at the lowest resolution."""
@@ -46,7 +46,7 @@ class BackboneConfig(Settings):
 class PixelsConfig(Settings):
     """How frames are predicted: by one softmax for each channel of each pixel."""
 
-    levels: int = Field(64, ge=2, le=256)
+    levels: int = Field(default=64, ge=2, le=256)
     """Evenly spaced values per channel. Real frames are rounded to them too; 256 is lossless."""
     loss_cutoff: NonNegativeFloat = 0.01
     """A value whose cross-entropy is below this stops learning, so small objects get their turn."""
@@ -89,7 +89,7 @@ class PriorConfig(Settings):
 
     units: PositiveInt = 64
     """Its width."""
-    symbol_bits: int = Field(8, ge=1, le=12)
+    symbol_bits: int = Field(default=8, ge=1, le=12)
     """Bits drawn at each LSTM step, by one softmax."""
     dropout: DropoutRate = 0.1
     """Dropout on its inputs and outputs."""
@@ -102,7 +102,7 @@ class LatentConfig(Settings):
     """`none` is deterministic, and ignores the rest of this group. Give `tanh_bits` Adafactor."""
     size: PositiveInt = 16
     """Bits in the code."""
-    posterior_channels: tuple[PositiveInt, ...] = Field((16, 32), min_length=1)
+    posterior_channels: tuple[PositiveInt, ...] = Field(default=(16, 32), min_length=1)
     """The 8x8 stride-4 convolutions that infer the code from the true next frame in training."""
     use_share: Share = 0.8
     """The final share of training examples that get the code. The rest must rely on the action."""
