@@ -34,15 +34,15 @@ class PPOConfig(AgentConfig):
     """Proximal policy optimisation (Schulman et al. 2017)."""
 
     name: str = "ppo"
-    gamma: float = Field(0.99, ge=0, le=1)
+    gamma: float = Field(default=0.99, ge=0, le=1)
     """The discount."""
-    gae_lambda: float = Field(0.95, ge=0, le=1)
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
     """How far advantages look ahead before they trust the value."""
     clip: PositiveFloat = 0.2
     """How far from 1 the probability ratio may go and still gain."""
     entropy_weight: NonNegativeFloat = 0.01
     """The bonus for an undecided policy."""
-    final_entropy_share: float = Field(1.0, ge=0, le=1)
+    final_entropy_share: float = Field(default=1.0, ge=0, le=1)
     """That bonus falls linearly over the run to this share of itself."""
     value_weight: NonNegativeFloat = 1.0
     """The weight of the squared value error."""
@@ -52,7 +52,7 @@ class PPOConfig(AgentConfig):
     """Passes over each trajectory."""
     minibatch_size: PositiveInt = 256
     """Steps per update."""
-    final_rate_share: float = Field(1.0, ge=0, le=1)
+    final_rate_share: float = Field(default=1.0, ge=0, le=1)
     """The learning rate falls linearly over the run to this share of itself."""
     optimizer: OptimizerConfig = OptimizerConfig(learning_rate=5e-4, max_gradient_norm=0.5)
     network: NetworkConfig = NetworkConfig()

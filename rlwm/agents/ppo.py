@@ -11,9 +11,11 @@ from rlwm.agents.networks import actor_critic
 from rlwm.agents.returns import advantages, standardized, survival
 from rlwm.core.optimizers import between_calls, build_optimizer
 from rlwm.core.runtime import compiled
+from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, Trajectory
 from rlwm.core.variables import assign_arrays, to_arrays
 
+_FIGURES = ("policy_loss", "value_loss", "entropy", "kl")
 _VALUED_AT_ONCE = 2**24  # numbers of input, which bounds the memory of a long trajectory
 
 
@@ -42,6 +44,7 @@ class PPO:
         self._steps = compiled(self._scored_steps)
         self._update = compiled(self._one_update)
 
+    @traced_as_written
     def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
         logits, _ = self.network(features)
         action = categorical.sample(logits, noise, temperature)
@@ -56,8 +59,8 @@ class PPO:
         if len(trajectory.final_features):
             final_values[np.asarray(trajectory.truncated)] = self._values(trajectory.final_features)
         fixed_shapes = trajectory._replace(final_features=None, dreamed=bool(trajectory.dreamed))
-        metrics = self._learn(fixed_shapes, final_values, rate, bonus, seed)
-        return {name: float(value) for name, value in metrics.items()}
+        figures = self._learn(fixed_shapes, final_values, rate, bonus, seed)
+        return dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
 
     def get_arrays(self) -> Arrays:
         return to_arrays(self._variables())
@@ -68,23 +71,26 @@ class PPO:
     def _variables(self) -> list[Any]:
         return [*self.network.weights, *self._optimizer.variables]
 
+    @traced_as_written
     def _passes(
         self, trajectory: Trajectory, final_values: Array, rate: Tensor, bonus: Tensor, seed: Tensor
-    ) -> dict[str, Tensor]:
+    ) -> Tensor:
         self._optimizer.learning_rate.assign(rate)
         steps = self._steps(trajectory, final_values)
         size, passes = steps.action.shape[0], self.config.passes
         per_pass = max(1, round(size / self.config.minibatch_size))
         shuffled = tf.argsort(tf.random.stateless_uniform([passes, size], seed))
         minibatches = tf.reshape(shuffled[:, : size - size % per_pass], [passes * per_pass, -1])
-        totals = self._update(steps, minibatches[0], bonus)
-        for index in tf.range(1, passes * per_pass):
-            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-            losses = self._update(steps, minibatches[index], bonus)
-            totals = tf.nest.map_structure(tf.add, totals, losses)
-        between_calls(self._optimizer)
-        return {name: total / (passes * per_pass) for name, total in totals.items()}
 
+        def update(index: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+            return index + 1, totals + self._update(steps, minibatches[index], bonus)
+
+        count, zeros = passes * per_pass, tf.zeros(len(_FIGURES))
+        _, totals = tf.while_loop(lambda i, _: i < count, update, (0, zeros), parallel_iterations=1)
+        between_calls(self._optimizer)
+        return totals / count
+
+    @traced_as_written
     def _scored_steps(self, trajectory: Trajectory, final_values: Tensor) -> _Steps:
         length, width = trajectory.action.shape
         features = tf.reshape(trajectory.features, [-1, *trajectory.features.shape[2:]])
@@ -118,7 +124,8 @@ class PPO:
                 values.append(self.network(features[start : start + size])[1][:, 0])
         return tf.concat(values, 0)
 
-    def _one_update(self, steps: _Steps, chosen: Tensor, bonus: Tensor) -> dict[str, Tensor]:
+    @traced_as_written
+    def _one_update(self, steps: _Steps, chosen: Tensor, bonus: Tensor) -> Tensor:
         batch, config = _Steps(*(tf.gather(x, chosen) for x in steps)), self.config
 
         def mean(per_step: Tensor) -> Tensor:
@@ -133,12 +140,7 @@ class PPO:
             loss = policy_loss + config.value_weight * value_loss - bonus * entropy
         variables = self.network.trainable_variables
         self._optimizer.apply(tape.gradient(loss, variables), variables)
-        return {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": entropy,
-            "kl": mean(tf.exp(log_ratio) - 1 - log_ratio),
-        }
+        return tf.stack([policy_loss, value_loss, entropy, mean(tf.exp(log_ratio) - 1 - log_ratio)])
 
 
 def _decayed(start: float, final_share: float, progress: float) -> Array:

@@ -8,6 +8,7 @@ from rlwm.cli.output import counted, print_table
 
 def print_scores(scores: Mapping[str, Any], player: str = "this agent") -> None:
     """`scores` is a `Scores.to_dict()`, or the content of scores.json."""
+    from rlwm.envs.config import EnvConfig
     from rlwm.evaluation.references import human_normalized, published_score, reference_scores
 
     game, episodes = scores["game"], scores["scores"]
@@ -16,6 +17,8 @@ def print_scores(scores: Mapping[str, Any], player: str = "this agent") -> None:
         f"mean score {_score(scores['mean'])} over {counted(len(episodes), 'episode')} "
         f"(from {_score(min(episodes))} to {_score(max(episodes))})"
     )
+    if borrowed := scores.get("borrowed_real_steps"):
+        print(f"It learned offline, from {counted(borrowed, 'real step')} of another run.")
     if scores["capped"]:
         print(
             f"{counted(scores['capped'], 'episode')} stopped at the frame limit, before game over."
@@ -23,6 +26,12 @@ def print_scores(scores: Mapping[str, Any], player: str = "this agent") -> None:
     reference = reference_scores(game)
     if reference is None:
         print("There are no random and human reference scores for this game.")
+        return
+    standard = EnvConfig(game=game).protocol()
+    if unusual := [key for key, value in scores["protocol"].items() if value != standard[key]]:
+        print(
+            f"The published scores do not compare: this run changed env.{', env.'.join(unusual)}."
+        )
         return
     means = {
         player: scores["mean"],

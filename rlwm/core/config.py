@@ -18,9 +18,9 @@ class OptimizerConfig(Settings):
     """`soap` is Adam in a rotated basis. Adafactor's rate is relative to each tensor's size."""
     learning_rate: PositiveFloat = 1e-3
     """The base rate."""
-    beta_1: float = Field(0.9, ge=0, lt=1)
+    beta_1: float = Field(default=0.9, ge=0, lt=1)
     """Adam's momentum."""
-    beta_2: float = Field(0.999, ge=0, lt=1)
+    beta_2: float = Field(default=0.999, ge=0, lt=1)
     """Adam's decay of squared gradients."""
     epsilon: PositiveFloat = 1e-7
     """Adam's floor under the gradient's size."""

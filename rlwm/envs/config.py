@@ -26,11 +26,11 @@ class EnvConfig(Settings):
     """Any other Gymnasium env with image observations, as `Id-v0` or `module:Id-v0`."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Passed to `gymnasium.make` along with `id`."""
-    num_envs: int = Field(8, ge=1, le=1024)
+    num_envs: int = Field(default=8, ge=1, le=1024)
     """Copies of the game that collect experience side by side."""
-    height: int | None = Field(None, ge=1, le=1024)
+    height: int | None = Field(default=None, ge=1, le=1024)
     """Frames are area-resized to this height; null keeps the game's own."""
-    width: int | None = Field(None, ge=1, le=1024)
+    width: int | None = Field(default=None, ge=1, le=1024)
     """Frames are area-resized to this width; null keeps the game's own."""
     color: Literal["rgb", "gray"] = "rgb"
     """Whether colour frames are turned into one grey channel."""
@@ -38,15 +38,15 @@ class EnvConfig(Settings):
     """Learn from rewards clipped to [-1, 1]. Scores are always raw."""
     life_loss_ends_episode: bool = False
     """Learn as if a lost life ended the episode. The game plays on, and scores cover all of it."""
-    max_episode_frames: int = Field(108_000, ge=1, lt=2**31)
+    max_episode_frames: int = Field(default=108_000, ge=1, lt=2**31)
     """A whole game is cut off after this many emulator frames (steps, for an `id`)."""
     frame_skip: PositiveInt = 4
     """Atari: emulator frames per agent step."""
     max_pool: bool = True
     """Atari: show the brighter of a step's last two frames, which undoes flicker."""
-    sticky_actions: float = Field(0.0, ge=0, le=1)
+    sticky_actions: float = Field(default=0.0, ge=0, le=1)
     """Atari: the chance, at each emulator frame, that the previous action is repeated."""
-    max_noops: int = Field(30, ge=0, le=1000)
+    max_noops: int = Field(default=30, ge=0, le=1000)
     """Atari: a game starts with 0 to this many emulator frames of doing nothing."""
     full_action_space: bool = False
     """Atari: offer all 18 actions, not only those that the game uses."""

@@ -39,7 +39,7 @@ class ImageConverter:
         if self._scaled:
             share = (image.astype(np.float32) - self._low) / ((self._high - self._low) or 1)
             image = np.rint(255 * share.clip(0, 1))
-        frame = np.array(image, np.uint8, order="C")  # A copy: envs may reuse their buffer.
+        frame: Array = np.array(image, np.uint8, order="C")  # A copy: envs may reuse their buffer.
         if self._config.color == "gray" and frame.shape[2] == 3:
             frame = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)[..., None]
         height, width = self._config.height or frame.shape[0], self._config.width or frame.shape[1]

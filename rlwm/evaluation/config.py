@@ -14,7 +14,7 @@ class EvaluationConfig(Settings):
     """1 samples the policy as it trains; 0 always takes its best action."""
     seed: NonNegativeInt = 0
     """Decides each episode's start and sampling, together with the run's seed."""
-    num_envs: int = Field(16, ge=1, le=16)
+    num_envs: int = Field(default=16, ge=1, le=16)
     """Episodes played side by side. Scores do not depend on it."""
     every: NonNegativeInt = 0
     """Also score the agent after every this many iterations; 0 never does."""

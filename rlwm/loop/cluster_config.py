@@ -10,15 +10,15 @@ from rlwm.core.settings import Settings
 class ClusterConfig(Settings):
     """Ray actors and devices. These may change when a run resumes. With no actors, no Ray."""
 
-    collectors: int = Field(0, ge=0, le=1024)
+    collectors: int = Field(default=0, ge=0, le=1024)
     """Actors that share out the `env.num_envs` real games; 0 plays them in the learner."""
-    evaluators: int = Field(0, ge=0, le=1024)
+    evaluators: int = Field(default=0, ge=0, le=1024)
     """Actors that score the agent while training goes on; 0 scores it in the learner."""
-    dreamers: int = Field(0, ge=0, le=1024)
+    dreamers: int = Field(default=0, ge=0, le=1024)
     """Actors that each hold the world model and dream for the learner; 0 dreams in the learner."""
-    model_replicas: int = Field(1, ge=1, le=64)
+    model_replicas: int = Field(default=1, ge=1, le=64)
     """GPUs of the learner's node that share each world-model batch. This needs no Ray."""
-    actor_cpus: float = Field(0.5, ge=0.01)
+    actor_cpus: float = Field(default=0.5, ge=0.01)
     """CPUs reserved for each actor; rounded up, its threads. Phases take turns, hence a half."""
     dreamer_gpus: NonNegativeFloat | None = None
     """GPUs reserved for each dreamer, such as 1 or 0.25; null is 1 if the run uses GPUs."""

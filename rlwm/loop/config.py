@@ -32,7 +32,7 @@ class ExplorationConfig(Settings):
     """Iterations that begin before this many real steps ignore the policy."""
     min_rewards: NonNegativeInt = 0
     """So do iterations that begin with fewer rewarded steps than this in the experience."""
-    epsilon: float = Field(0.0, ge=0, le=1)
+    epsilon: float = Field(default=0.0, ge=0, le=1)
     """Later, the chance at each step that a random action takes over from the policy."""
     max_hold: PositiveInt = 1
     """The longest hold. A hold of n steps is drawn with a chance proportional to 1 / n^2."""
@@ -96,7 +96,7 @@ class CheckpointConfig(Settings):
 
     every_seconds: NonNegativeFloat = 300.0
     """Time between checkpoints inside model fitting and dreaming."""
-    keep_latest: int = Field(2, ge=2)
+    keep_latest: int = Field(default=2, ge=2)
     """The newest checkpoints that are kept, so that a damaged one has a fallback."""
     keep_iterations: NonNegativeInt | None = None
     """The newest end-of-iteration checkpoints kept for `evaluate --iteration`; null keeps all."""
@@ -105,7 +105,7 @@ class CheckpointConfig(Settings):
 class Experiment(Settings):
     """One run."""
 
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides every random draw of the run."""
     env: EnvConfig
     loop: LoopConfig = LoopConfig()

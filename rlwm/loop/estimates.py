@@ -15,6 +15,7 @@ from rlwm.loop.plan import Plan
 
 FLOAT_BYTES = 4
 LIBRARY_BYTES = 800_000_000  # Python, TensorFlow and the emulator, before any work.
+ATARI_COMPRESSION = 30  # Frames are held compressed. Most games shrink far more than this.
 _NOTHING = Cost(parameters=0, step_flop=0, learning_flop=0, working_bytes=0)
 
 
@@ -85,7 +86,7 @@ def estimate(experiment: Experiment) -> Estimate:
         parameters={name: cost.parameters for name, cost in networks.items() if cost},
         memory={
             "libraries": LIBRARY_BYTES,
-            "experience": frames + plan.total_real_steps * model.encoding_bytes,
+            "experience": frames / ATARI_COMPRESSION + plan.total_real_steps * model.encoding_bytes,
             "weights, optimizer state and gradients": (
                 model_state + agent_state + FLOAT_BYTES * (model.parameters + agent.parameters)
             ),

@@ -10,6 +10,7 @@ from rlwm.core.optimizers import between_calls, build_optimizer
 from rlwm.core.protocols import WorldModel
 from rlwm.core.runtime import PerEncoding, precision
 from rlwm.core.schedules import Clock, multiplier
+from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, Metrics, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
 
@@ -50,7 +51,7 @@ class Trainer:
     def set_arrays(self, arrays: Arrays) -> None:
         assign_arrays(self._optimizer.variables, arrays)
 
-    @tf.autograph.experimental.do_not_convert
+    @traced_as_written
     def _many_updates(
         self, batches: Windows, steps: Tensor, rates: Tensor, count: Tensor, seed: Tensor
     ) -> dict[str, Tensor]:

@@ -15,13 +15,13 @@ class ObjectsConfig(WorldModelConfig):
     """Finds the sprites on the screen, and learns how each moves among the others."""
 
     name: str = "objects"
-    slots: int = Field(16, ge=1, le=64)
+    slots: int = Field(default=16, ge=1, le=64)
     """The most objects that are followed. Only slots in use cost time."""
     units: PositiveInt = 128
     """The width of the network that all objects share."""
     blocks: PositiveInt = 2
     """Residual layers after its first."""
-    outcomes: int = Field(4, ge=2, le=16)
+    outcomes: int = Field(default=4, ge=2, le=16)
     """Ways in which an object's step can turn out, of which one is a jump to anywhere."""
     neighbours: NonNegativeInt = 2
     """The nearest objects that each object sees in detail, beside the avatar."""

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.core.protocols import Footage
+from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, group, nest, to_arrays
 from rlwm.world_model.objects import layout, outcomes, tracking, views
@@ -25,9 +26,6 @@ log = logging.getLogger(__name__)
 _GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
 _POOR_COVERAGE = 0.2
-
-# No Python control flow here depends on a tensor, and AutoGraph would add seconds to each trace.
-_traced_as_written = tf.autograph.experimental.do_not_convert
 
 
 class ObjectState(NamedTuple):
@@ -94,7 +92,7 @@ class ObjectModel:
             tf.zeros([batch_size, CONTEXT - 1], tf.int32),
         )
 
-    @_traced_as_written
+    @traced_as_written
     def observe(
         self, state: ObjectState, encoding: Tensor, action: Tensor, is_first: Tensor
     ) -> ObjectState:
@@ -106,7 +104,7 @@ class ObjectModel:
             tf.where(is_first[:, None], 0, after.actions),
         )
 
-    @_traced_as_written
+    @traced_as_written
     def features(self, state: ObjectState) -> Tensor:
         """Each object as it is and as the avatar sees it, and the avatar's surroundings."""
         size, objects = state.grid.shape[0], state.history[:, -1]
@@ -128,7 +126,7 @@ class ObjectModel:
         features = tf.concat(parts, -1)
         return tf.pad(features, [[0, 0], [0, self.feature_spec.shape[0] - features.shape[1]]])
 
-    @_traced_as_written
+    @traced_as_written
     def imagine(self, state: ObjectState, action: Tensor, seed: Tensor) -> Imagined:
         prediction, cells = self._predict(state, action)
         size, slots, choices = prediction.outcomes.logits.shape
@@ -155,7 +153,7 @@ class ObjectModel:
         objects = np.asarray(state.history)[:, -1]
         return np.stack([paint(self.scene, *pair) for pair in zip(objects, grids, strict=True)])
 
-    @_traced_as_written
+    @traced_as_written
     def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
         objects, grids = self._unpacked(windows.encoding)
         # A window repeats an episode's first frame, with action 0, just as `observe` does.

@@ -77,7 +77,7 @@ class ObjectNetwork(keras.Layer):
 
     def _relations(self, objects: Tensor, summary: Tensor) -> Tensor:
         """How the avatar and the nearest others look from each object, [B, S, n]."""
-        size, slots, count = *objects.shape[:2], self.config.neighbours
+        (size, slots, _), count = objects.shape, self.config.neighbours
         identity = tf.broadcast_to(self._identity[:slots], [size, slots, layout.IDENTITY])
         places = views.centre(objects)
         looks = tf.concat([places, summary[..., 2:], identity], -1)

@@ -147,7 +147,7 @@ def _assign(blobs: Array, objects: Array, slot_kinds: Array, usual_boxes: Array)
                 costs[index, slot] = _cost(blobs[index], objects[slot], usual_boxes[slot])
     slot_of = np.full(len(blobs), -1, np.int32)
     for _ in range(min(len(blobs), len(slot_kinds))):
-        index, slot = divmod(costs.argmin(), len(slot_kinds))
+        index, slot = divmod(int(costs.argmin()), len(slot_kinds))
         if costs[index, slot] == np.inf:
             break
         slot_of[index] = slot

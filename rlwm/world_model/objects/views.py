@@ -78,7 +78,7 @@ def detail(history: Tensor) -> Tensor:
 
 
 def offset(pixels: Tensor) -> Tensor:
-    """An offset [..., 2] coarsely, finely, and as nearness along each axis and both: [..., OFFSET]."""
+    """An offset [..., 2] coarsely, finely, and as nearness by axis and in all: [..., OFFSET]."""
     near = 1 / (1 + tf.square(pixels / 8))
     both = near[..., :1] * near[..., 1:]
     return tf.concat([pixels / 32, 2 * pixels / (8 + tf.abs(pixels)), 2 * near, 3 * both], -1)
@@ -116,7 +116,7 @@ def radar(offsets: Tensor, seen: Tensor) -> Tensor:
 
 
 def bearings(grid: Tensor, place: Tensor) -> Tensor:
-    """How much of `grid` [B, rows, columns] lies in each of 3 x 3 directions from `place` [B, 2]."""
+    """How much of `grid` [B, rows, columns] lies each way from `place` [B, 2]: [B, 3 * 3]."""
 
     def bands(cells: int, at: Tensor) -> Tensor:
         away = (tf.range(cells, dtype=tf.float32) + 0.5) * CELL - at[:, None]

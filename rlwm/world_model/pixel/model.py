@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.core.protocols import Footage
+from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
 from rlwm.world_model.frame_stack import FrameStack, push_frame
@@ -16,9 +17,6 @@ from rlwm.world_model.pixel.config import PixelConfig
 from rlwm.world_model.pixel.frames import from_level, to_level
 from rlwm.world_model.pixel.network import Inputs, PixelNetwork
 from rlwm.world_model.pixel.unroll import window_losses
-
-# No Python control flow here depends on a tensor, and AutoGraph would add seconds to each start.
-_traced_as_written = tf.autograph.experimental.do_not_convert
 
 
 class PixelState(NamedTuple):
@@ -56,7 +54,7 @@ class PixelModel:
     def initial_state(self, batch_size: int) -> PixelState:
         return self._awake(self._stack.initial_state(batch_size))
 
-    @_traced_as_written
+    @traced_as_written
     def observe(
         self, state: PixelState, encoding: Tensor, action: Tensor, is_first: Tensor
     ) -> PixelState:
@@ -65,7 +63,7 @@ class PixelModel:
     def features(self, state: PixelState) -> Tensor:
         return state.frames
 
-    @_traced_as_written
+    @traced_as_written
     def imagine(self, state: PixelState, action: Tensor, seed: Tensor) -> Imagined:
         memory = self._memory(state)
         read = state.frames[..., -self.config.frames_read * self._channels :]
@@ -83,7 +81,7 @@ class PixelModel:
     def render(self, state: PixelState) -> Array:
         return np.asarray(state.frames)[..., -self._channels :]
 
-    @_traced_as_written
+    @traced_as_written
     def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
         windows = Windows(*map(tf.convert_to_tensor, windows))
         return window_losses(self.network, windows, step, Noise(seed))
