@@ -138,7 +138,9 @@ def _train(
     sys.path += [path for path in module_folders if path not in sys.path]
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The node's GPUs are other runs' shares.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Ray cancels a task as if by SIGINT, which a cluster started in the background ignores.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     if log_file is not None:
         with log_file.open("a") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())

@@ -42,8 +42,11 @@ class ParallelTrainer(Trainer):
                 losses = self.model.loss(part, step, own_seed)
                 losses = {name: weight * value for name, value in losses.items()}
                 total = self._optimizer.scale_loss(tf.add_n(list(losses.values())))
-            gradients = tape.gradient(total, variables, unconnected_gradients="zero")
-            return losses, [tf.convert_to_tensor(gradient) for gradient in gradients]
+            gradients = zip(variables, tape.gradient(total, variables), strict=True)
+            return losses, [
+                tf.zeros_like(variable) if gradient is None else tf.convert_to_tensor(gradient)
+                for variable, gradient in gradients
+            ]
 
         parts = self._strategy.experimental_distribute_values_from_function(deal)
         results = self._strategy.run(gradients_on, parts)

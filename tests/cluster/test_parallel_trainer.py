@@ -13,14 +13,14 @@ def test_a_data_parallel_update_equals_the_single_device_one():
 
 
 def compare_trainers():
-    import tensorflow as tf
+    from rlwm.loop.build import build_networks, build_trainer
+    from rlwm.loop.loading import load_experiment
 
-    (cpu,) = tf.config.list_physical_devices("CPU")
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    experiment = load_experiment("catch", ["cluster.model_replicas=2", "runtime.device=cpu"])
+    build_networks(experiment)  # Starts TensorFlow with two CPU devices.
 
     from rlwm.core.schedules import Clock
     from rlwm.core.types import EnvSpec, Windows
-    from rlwm.world_model.parallel_trainer import ParallelTrainer
     from rlwm.world_model.pixel.config import PixelConfig
     from rlwm.world_model.pixel.model import PixelModel
     from rlwm.world_model.trainer import Trainer
@@ -67,7 +67,8 @@ def compare_trainers():
     shared.set_arrays(start)
     clocks, seed = [Clock(1, 2, 0.0), Clock(2, 2, 0.5)], np.array([1, 2], np.int32)
     expected = Trainer(alone, config.training).fit(sample, clocks, seed)
-    losses = ParallelTrainer(shared, config.training, DEVICES).fit(sample, clocks, seed)
+    parallel = build_trainer(experiment.model_copy(update={"world_model": config}), shared)
+    losses = parallel.fit(sample, clocks, seed)
 
     assert set(seen) == {(DEVICES[0], 3), (DEVICES[1], 2)}
     np.testing.assert_allclose([losses[name] for name in expected], [*expected.values()], rtol=1e-5)

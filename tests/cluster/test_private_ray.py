@@ -59,7 +59,7 @@ def test_ctrl_c_leaves_nothing_and_the_same_command_redoes_only_what_is_unfinish
         os.killpg(command.pid, signal.SIGINT)  # As a terminal does.
         assert command.wait(PATIENCE_SECONDS) == 130
         assert [process for process in processes if process.is_running()] == []
-    assert project.states("out")["sturdy"] == "interrupted"
+    assert RunFolder(project.path / "out/sturdy").record["state"] == "interrupted"
 
     assert "the joystick is unplugged" in project.rlwm(*sweep, expect=1).stdout
     assert project.states("out") == {"fragile": "failed", "sturdy": "done"}

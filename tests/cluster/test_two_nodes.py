@@ -9,6 +9,7 @@ import pytest
 from rlwm.cluster.private import private_ray
 from rlwm.loop.run_folder import RunFolder
 from tests.cluster.harness import PATIENCE_SECONDS, Project, assert_same_run, extra_node, wait_for
+from tests.loop.test_learning import SMALLER
 
 pytestmark = pytest.mark.slow
 
@@ -76,7 +77,10 @@ def test_scoring_overlaps_training_and_killed_actors_change_nothing(head, projec
 
 def test_dreamers_get_a_gpu_each_and_train_catch(head, project):
     actors = ["cluster.dreamers=2", "cluster.learner_gpus=0"]
-    done = project.rlwm("train", "catch", *actors, "--address", head.address, "--out", "catch")
+    smaller = [f"{key}={json.dumps(value)}" for key, value in SMALLER.items()]
+    done = project.rlwm(
+        "train", "catch", *smaller, *actors, "--address", head.address, "--out=catch"
+    )
     assert sorted(re.findall(r"Dreamer .*CUDA_VISIBLE_DEVICES=(.*)\.", done.stderr)) == ["0", "1"]
     assert RunFolder(project.path / "catch").scores["mean"] >= 0.9
 
