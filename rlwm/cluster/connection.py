@@ -70,7 +70,7 @@ def _as_client(variables: Mapping[str, str]) -> Iterator[None]:
     """Ray reads its variables once, and this process may have used it before."""
     with environment(variables):
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader, Config
+        from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
         Config.initialize("")
         AuthenticationTokenLoader.instance().reset_cache()

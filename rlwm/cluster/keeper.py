@@ -47,7 +47,7 @@ def _start_ray(options: dict[str, Any]) -> dict[str, Any]:
 
     # Ray heeds a container's CPU limit, but not the affinity that taskset or Slurm sets.
     cores = max(1, min(available_cores(), get_num_cpus()))
-    context = ray.init(
+    context: Any = ray.init(
         address="local",
         **{"num_cpus": cores, "include_dashboard": False, "log_to_driver": False, **options},
     )

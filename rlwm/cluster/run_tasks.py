@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ def check_capacity(assignments: Sequence[Assignment]) -> None:
         capacity.require(shares, wait_seconds)
 
 
-def outcomes(assignments: Sequence[Assignment], marker: Path) -> Iterator[Outcome]:
+def outcomes(assignments: Sequence[Assignment], marker: Path) -> Generator[Outcome, None, None]:
     """Run them all, and yield each as it ends. Closing the iterator stops the rest."""
     has_gpus = capacity.has_gpus()
     unfinished: dict[ray.ObjectRef, tuple[Assignment, PlacementGroup | None]] = {}

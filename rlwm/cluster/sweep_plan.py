@@ -39,7 +39,8 @@ def plan_sweep(layers: Sequence[Layer]) -> list[PlannedRun]:
             "Shorten its lists, or split it into several sweeps."
         )
     runs = []
-    for variant, changes in (sweep.variants or {None: None}).items():
+    variants: list[tuple[str | None, dict[str, Any] | None]] = [*sweep.variants.items()]
+    for variant, changes in variants or [(None, None)]:
         if variant is not None and not _VARIANT_NAME.fullmatch(variant):
             raise InputError(
                 f"{source}: variants: {variant!r} cannot name a folder. "

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
@@ -144,5 +144,7 @@ def ray_workers(
 def _side_by_side(parts: Sequence[Trajectory]) -> Trajectory:
     """A dream is never truncated, so the first part's empty `final_features` serves for all."""
     names = ("features", "action", "log_prob", "reward", "continuation", "truncated")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts], 1) for name in names}
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts], 1) for name in names
+    }
     return parts[0]._replace(**joined)
