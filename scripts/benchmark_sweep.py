@@ -15,7 +15,7 @@ from rlwm.core.progress import duration
 from rlwm.loop.run_folder import RunFolder
 
 RUNS = 2
-COMPUTE = 1.5
+COMPUTE = 2.5  # A run then takes about two minutes of one core.
 
 
 def rows(runs: int = RUNS, compute: float = COMPUTE) -> list[tuple[str, str]]:
