@@ -15,7 +15,7 @@ loop:
   dream_rollout_multipliers: {-1: 2}
   dream_batch_size: 256
   dream_horizon: 16
-  exploration: {random_steps: 5000, min_rewards: 8, epsilon: 0.015, max_hold: 32}
+  exploration: {random_steps: 5000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
 
 experience:
   held_out_share: 0.04

@@ -1,7 +1,6 @@
 """The object model behind the world-model protocol."""
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +12,11 @@ from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, group, nest, to_arrays
 from rlwm.world_model.objects import layout, outcomes, tracking, views
+from rlwm.world_model.objects.cells import Cells
 from rlwm.world_model.objects.census import to_gray
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, CONTEXT, LEAN_ZERO, LEFT
+from rlwm.world_model.objects.features import agent_features
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CONTEXT, LEAN_ZERO, LEFT
 from rlwm.world_model.objects.network import ObjectNetwork, Prediction
 from rlwm.world_model.objects.painting import paint
 from rlwm.world_model.objects.scene import Scene, blank_scene
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
 _POOR_COVERAGE = 0.2
+_WEIGHT_OF_A_CROWD = 3.0  # in objects
 
 
 class ObjectState(NamedTuple):
@@ -44,11 +46,9 @@ class ObjectModel:
         size = layout.feature_size(config.slots, env_spec.action_count)
         self.feature_spec = tf.TensorSpec([size], tf.float32)
         self._screen = np.array(env_spec.observation_shape[1::-1], np.float32)
-        self._grid_shape = layout.grid_shape(env_spec.observation_shape)
+        self._cells = Cells(layout.grid_shape(env_spec.observation_shape))
         buttons = [[button in name for button in layout.BUTTONS] for name in env_spec.action_names]
         self._action_codes = np.hstack([np.eye(env_spec.action_count), buttons]).astype(np.float32)
-        # Variables, so that compiled functions follow a new survey without being traced again.
-        self._cell_signs = tf.Variable(tf.zeros(math.prod(self._grid_shape)), trainable=False)
         self._usual = tf.Variable(tf.zeros([config.slots, ATTRIBUTES - 1]), trainable=False)
         self._adopt(blank_scene(env_spec.observation_shape))
 
@@ -88,7 +88,7 @@ class ObjectModel:
     def initial_state(self, batch_size: int) -> ObjectState:
         return ObjectState(
             tf.ones([batch_size, CONTEXT, self._slots, ATTRIBUTES]),
-            tf.zeros([batch_size, math.prod(self._grid_shape)], tf.uint8),
+            tf.zeros([batch_size, self._cells.count], tf.uint8),
             tf.zeros([batch_size, CONTEXT - 1], tf.int32),
         )
 
@@ -106,29 +106,13 @@ class ObjectModel:
 
     @traced_as_written
     def features(self, state: ObjectState) -> Tensor:
-        """Each object as it is and as the avatar sees it, and the avatar's surroundings."""
-        size, objects = state.grid.shape[0], state.history[:, -1]
-        places, seen = views.centre(objects), views.visible(objects)
-        offsets = places - places[:, :1]
-        summary = views.summary(state.history, self._screen)
-        each = tf.concat([summary, views.offset(offsets)], -1) * (0.25 + 0.75 * seen)
-        cells = views.cells_around(places[:, 0], layout.AGENT_REACH, self._grid_shape)
-        loose = tf.where(self._cell_signs < 0, 0.0, tf.cast(state.grid, tf.float32))
-        parts = [
-            views.detail(state.history[:, :, :1])[:, 0] / 2,
-            views.radar(offsets[:, 1:], seen[:, 1:]),
-            self._cell_values(state.grid, cells) / 2,
-            views.bearings(tf.reshape(loose / CELL**2, [size, *self._grid_shape]), places[:, 0])
-            / 2,
-            tf.reshape(tf.gather(self._action_codes, state.actions[:, -2:]), [size, -1]),
-            tf.reshape(each, [size, -1]),
-        ]
-        features = tf.concat(parts, -1)
+        actions = tf.gather(self._action_codes, state.actions[:, -2:])
+        features = agent_features(state.history, state.grid, actions, self._cells, self._screen)
         return tf.pad(features, [[0, 0], [0, self.feature_spec.shape[0] - features.shape[1]]])
 
     @traced_as_written
     def imagine(self, state: ObjectState, action: Tensor, seed: Tensor) -> Imagined:
-        prediction, cells = self._predict(state, action)
+        prediction, cells, clearable = self._predict(state, action)
         size, slots, choices = prediction.outcomes.logits.shape
         noise = tf.random.stateless_uniform(
             [size, slots, choices + ATTRIBUTES], seed, 1e-6, 1 - 1e-6
@@ -141,7 +125,7 @@ class ObjectModel:
         hidden = tf.minimum(now + tf.one_hot(AGE, ATTRIBUTES), layout.OLDEST)
         # One draw for all of an object's cells, so that a brick goes as a whole.
         cleared = noise[..., :1] < tf.sigmoid(prediction.clearing)
-        grid = self._without(state.grid, cells, cleared & self._can_clear(state.grid, cells))
+        grid = self._cells.emptied(state.grid, cells, cleared & clearable)
         return Imagined(
             _advanced(state, tf.where(visible[..., None], shown, hidden), grid, action),
             tf.reduce_sum(tf.nn.softmax(prediction.reward) * self.config.reward_values, -1),
@@ -149,7 +133,7 @@ class ObjectModel:
         )
 
     def render(self, state: ObjectState) -> Array:
-        grids = np.asarray(state.grid).reshape(-1, *self._grid_shape)
+        grids = np.asarray(state.grid).reshape(-1, *self._cells.shape)
         objects = np.asarray(state.history)[:, -1]
         return np.stack([paint(self.scene, *pair) for pair in zip(objects, grids, strict=True)])
 
@@ -158,18 +142,18 @@ class ObjectModel:
         objects, grids = self._unpacked(windows.encoding)
         # A window repeats an episode's first frame, with action 0, just as `observe` does.
         state = ObjectState(objects[:, :CONTEXT], grids[:, -2], windows.action[:, 1:CONTEXT])
-        prediction, cells = self._predict(state, windows.action[:, -1])
+        prediction, cells, clearable = self._predict(state, windows.action[:, -1])
         target = objects[:, -1]
         motion = -outcomes.log_prob(prediction.outcomes, target[..., LEFT:], target[..., AGE] == 0)
-        emptied = tf.cast(_gathered(grids[:, -1], cells) == 0, tf.float32)
+        emptied = tf.cast(self._cells.values(grids[:, -1], cells) == 0, tf.float32)
         clearing = tf.nn.sigmoid_cross_entropy_with_logits(emptied, prediction.clearing)
-        clearing *= tf.cast(self._can_clear(state.grid, cells), tf.float32)
+        clearing *= tf.cast(clearable, tf.float32)
         rewards = outcomes.two_hot(windows.reward[:, -1], self.config.reward_values)
         reward = -tf.reduce_sum(rewards * tf.nn.log_softmax(prediction.reward), -1)
         ended = 1 - windows.continuation[:, -1]
         ending = tf.nn.sigmoid_cross_entropy_with_logits(ended, prediction.ending)
         # The avatar counts in full however many others there are.
-        weights = np.minimum([np.inf] + [3 / self._slots] * (self._slots - 1), 1).astype(np.float32)
+        weights = [1.0] + [min(_WEIGHT_OF_A_CROWD / self._slots, 1.0)] * (self._slots - 1)
         return {
             "motion": tf.reduce_mean(tf.reduce_sum(motion * weights, -1)),
             "clearing": tf.reduce_mean(tf.reduce_sum(tf.reduce_sum(clearing, -1) * weights, -1)),
@@ -194,7 +178,7 @@ class ObjectModel:
 
     def _adopt(self, scene: Scene) -> None:
         self.scene = scene
-        self._cell_signs.assign(np.where(scene.scenery.fixed.ravel(), -1, 2).astype(np.float32))
+        self._cells.set_walls(scene.scenery.fixed)
         usual = np.full(self._usual.shape, LEAN_ZERO, np.float32)
         usual[: len(scene.slots.kind), :4] = scene.slots.usual_box
         self._usual.assign(usual)
@@ -210,30 +194,14 @@ class ObjectModel:
         grid = tf.convert_to_tensor(encoding[..., self.config.slots * ATTRIBUTES :])
         return tf.reshape(objects, [*encoding.shape[:-1], self._slots, ATTRIBUTES]), grid
 
-    def _predict(self, state: ObjectState, action: Tensor) -> tuple[Prediction, Tensor]:
-        """Also returns the indices of the cells around each object."""
+    def _predict(self, state: ObjectState, action: Tensor) -> tuple[Prediction, Tensor, Tensor]:
+        """Also returns the indices of the cells around each object, and which can clear."""
         places = views.centre(state.history[:, -1])
-        cells = views.cells_around(places, layout.OBJECT_REACH, self._grid_shape)
+        cells = views.cells_around(places, layout.OBJECT_REACH, self._cells.shape)
         codes = tf.gather(self._action_codes, tf.concat([state.actions, action[:, None]], 1))
-        values, usual = self._cell_values(state.grid, cells), self._usual[: self._slots]
+        values, usual = self._cells.values(state.grid, cells), self._usual[: self._slots]
         flat_codes = tf.reshape(codes, [codes.shape[0], -1])
-        return self.network.predict(state.history, values, flat_codes, usual), cells
-
-    def _cell_values(self, grid: Tensor, cells: Tensor) -> Tensor:
-        """Walls are negative, and what can be cleared is positive."""
-        side = tf.sqrt(tf.cast(_gathered(grid, cells), tf.float32)) / CELL
-        return side * tf.gather(self._cell_signs, cells)
-
-    def _can_clear(self, grid: Tensor, cells: Tensor) -> Tensor:
-        return self._cell_values(grid, cells) > 0
-
-    def _without(self, grid: Tensor, cells: Tensor, cleared: Tensor) -> Tensor:
-        flat = cells + tf.range(grid.shape[0])[:, None, None] * grid.shape[1]
-        caps = tf.cast(tf.where(cleared, 0, CELL**2), tf.uint8)
-        lowered = tf.tensor_scatter_nd_min(
-            tf.reshape(grid, [-1]), tf.reshape(flat, [-1, 1]), tf.reshape(caps, [-1])
-        )
-        return tf.reshape(lowered, grid.shape)
+        return self.network.predict(state.history, values, flat_codes, usual), cells, values > 0
 
     def _on_screen(self, values: Tensor) -> Tensor:
         corner = tf.clip_by_value(values[..., :2], 0, self._screen - 1)
@@ -248,7 +216,3 @@ def _advanced(state: ObjectState, objects: Tensor, grid: Tensor, action: Tensor)
         grid,
         tf.concat([state.actions[:, 1:], action[:, None]], 1),
     )
-
-
-def _gathered(grid: Tensor, cells: Tensor) -> Tensor:
-    return tf.gather(grid, cells, batch_dims=1)
