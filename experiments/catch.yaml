@@ -10,7 +10,7 @@ loop:
   model_updates: 700
   model_update_multipliers: {1: 1.5}
   dream_rollout_multipliers: {1: 0.5}
-  dream_rollouts: 50
+  dream_rollouts: 80
   dream_batch_size: 128
   dream_horizon: 9
   # Held actions reach the walls. A model that has not seen them pays the agent for going there.
@@ -36,7 +36,8 @@ agent:
   name: ppo
   gamma: 0.95
   gae_lambda: 0.9
-  entropy_weight: 0.03
+  entropy_weight: 0.2  # A policy that decides early gives up on the far columns.
+  final_entropy_share: 0.05
   advantage_floor: 0.1
   passes: 3
   minibatch_size: 288

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from rlwm.api import load, train
     from rlwm.core.config import AgentConfig, WorldModelConfig
     from rlwm.core.errors import InputError, RunError
-    from rlwm.core.protocols import Agent, WorldModel
-    from rlwm.core.types import Decision, EnvSpec, Imagined, Trajectory, Windows
+    from rlwm.core.protocols import Agent, Footage, WorldModel
+    from rlwm.core.types import Cost, Decision, EnvSpec, Imagined, Trajectory, Windows
+    from rlwm.evaluation.scores import Scores
     from rlwm.loop.saved_run import Run
 
 __version__ = "0.1.0"
@@ -19,12 +20,15 @@ __version__ = "0.1.0"
 __all__ = [
     "Agent",
     "AgentConfig",
+    "Cost",
     "Decision",
     "EnvSpec",
+    "Footage",
     "Imagined",
     "InputError",
     "Run",
     "RunError",
+    "Scores",
     "Trajectory",
     "Windows",
     "WorldModel",

@@ -62,7 +62,7 @@ def evaluate(
         return scores.to_dict()
 
     if iteration == "all":
-        numbers = load(run, allow_plugins=allow_plugins).iterations()
+        numbers = load(run, allow_plugins=allow_plugins).iterations
         if not numbers:
             raise InputError(f"{run} holds no finished iteration. Leave out --iteration.")
         curve = [scores_at(number) | {"iteration": number} for number in numbers]

@@ -17,7 +17,9 @@ def print_scores(scores: Mapping[str, Any], player: str = "this agent") -> None:
         f"mean score {_score(scores['mean'])} over {counted(len(episodes), 'episode')} "
         f"(from {_score(min(episodes))} to {_score(max(episodes))})"
     )
-    if borrowed := scores.get("borrowed_real_steps"):
+    if scores["phase"] != "end":
+        print(f"This is an unfinished run, partway through iteration {scores['iteration']}.")
+    if borrowed := scores["borrowed_real_steps"]:
         print(f"It learned offline, from {counted(borrowed, 'real step')} of another run.")
     if scores["capped"]:
         print(

@@ -74,10 +74,11 @@ def _suggest_next_steps(config: "Experiment", folder: Path) -> None:
         longer = f"offline.iterations={2 * config.offline.iterations}"
     episodes = 4 * config.evaluation.episodes
     saved_config = shlex.quote(str(folder / "config.yaml"))
+    has_model = config.world_model.name != "none"
+    look = f"  see inside the dream  rlwm inspect {opened}\n" if has_model else ""
     log.info(
         "\nThe run is in %s. To try next:\n%s",
         folder,
-        f"  see inside the dream  rlwm inspect {opened}\n"
-        f"  score more episodes   rlwm evaluate {opened} --episodes {episodes}\n"
+        f"{look}  score more episodes   rlwm evaluate {opened} --episodes {episodes}\n"
         f"  train twice as long   rlwm train {saved_config} {longer} --out {run}",
     )

@@ -1,5 +1,6 @@
 """Settings that several packages share."""
 
+import math
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -53,6 +54,11 @@ class WorldModelConfig(ComponentConfig):
 
     training: TrainingConfig = TrainingConfig()
 
+    @property
+    def reward_bounds(self) -> tuple[float, float]:
+        """The lowest and the highest reward that the model can dream."""
+        return -math.inf, math.inf
+
     def cost(self, env: "EnvSpec") -> "Cost | None":
         """The model's size, or None if it is not known without building it."""
         return None
@@ -74,7 +80,7 @@ class RuntimeConfig(Settings):
     threads: NonNegativeInt = 0
     """CPU threads for TensorFlow and the emulator; 0 uses every core this process may run on."""
     precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
-    """The precision of the world model's layers. Weights and losses stay float32."""
+    """The precision of the pixel model's layers. Weights and losses stay float32."""
     xla: bool = False
     """Compile with XLA. It speeds up small networks and GPUs, and slows large CPU convolutions."""
     deterministic: bool = False

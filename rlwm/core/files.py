@@ -3,8 +3,6 @@
 import contextlib
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +11,8 @@ import numpy as np
 
 from rlwm.core.errors import RunError
 from rlwm.core.types import Arrays
+
+_COUNT = "array_count"
 
 
 class DamagedFileError(RunError):
@@ -30,6 +30,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
     except OSError as error:
         raise RunError(
             f"Cannot write {path} ({error.strerror}). Earlier files are intact: "
@@ -50,13 +51,34 @@ def write_json(path: Path, data: Any) -> None:
 
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
+    # A zip file's checksums do not cover its table of contents, so the count is stored too.
+    counted: dict[str, Any] = {**arrays, _COUNT: np.array(len(arrays))}
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, allow_pickle=False, **counted)
 
 
 def read_arrays(path: Path) -> Arrays:
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return {key: archive[key] for key in archive.files}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, TypeError, OSError) as error:
-        raise DamagedFileError(f"{path} is damaged or unreadable") from error
+    """Raises `DamagedFileError` for bad content, and `OSError` if the file cannot be opened."""
+    with path.open("rb") as file:
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                whole = archive.zip.testzip() is None
+                arrays = {key: archive[key] for key in archive.files}
+            count = arrays.pop(_COUNT)
+        except MemoryError:
+            raise
+        except Exception as error:  # One flipped bit in a header can raise nearly anything.
+            raise DamagedFileError(f"{path} is damaged") from error
+    if not whole or count != len(arrays):
+        raise DamagedFileError(f"{path} is damaged")
+    return arrays
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, where the system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from rlwm.core.settings import Settings
 from rlwm.envs.games import canonical_game
@@ -40,7 +40,7 @@ class EnvConfig(Settings):
     """Learn as if a lost life ended the episode. The game plays on, and scores cover all of it."""
     max_episode_frames: int = Field(default=108_000, ge=1, lt=2**31)
     """A whole game is cut off after this many emulator frames (steps, for an `id`)."""
-    frame_skip: PositiveInt = 4
+    frame_skip: int = Field(default=4, ge=1, le=1000)
     """Atari: emulator frames per agent step."""
     max_pool: bool = True
     """Atari: show the brighter of a step's last two frames, which undoes flicker."""

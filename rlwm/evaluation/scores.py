@@ -28,7 +28,11 @@ class Scores:
     agent: str
     temperature: float
     seed: int
+    """The evaluation's own. Episodes depend on both seeds."""
+    run_seed: int
     iteration: int
+    phase: str
+    """`end`, unless the checkpoint is from partway through that iteration."""
     protocol: dict[str, Any]
 
     @property

@@ -31,7 +31,7 @@ def write_shard(path: Path, pieces: Sequence[Piece]) -> None:
 def read_shard(path: Path) -> list[Piece]:
     try:
         shard = read_arrays(path)
-    except DamagedFileError as error:
+    except (DamagedFileError, FileNotFoundError) as error:
         raise InputError(
             f"{path} is {'damaged' if path.exists() else 'missing'}, and this needs the run's "
             "experience. Restore the file from a copy. `rlwm evaluate` works without it."

@@ -98,5 +98,5 @@ class Checkpoints:
 def _read(path: Path) -> Checkpoint:
     arrays = read_arrays(path)
     if "position" not in arrays:
-        raise DamagedFileError(f"{path} is damaged or unreadable")
+        raise DamagedFileError(f"{path} is not a checkpoint")
     return Checkpoint(Position.model_validate_json(arrays.pop("position").tobytes()), arrays)

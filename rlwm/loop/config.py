@@ -44,7 +44,7 @@ class LoopConfig(Settings):
     real_steps: NonNegativeInt = 100_000
     """The budget of real steps for training. Never exceeded; raise it to extend a run."""
     real_steps_per_iteration: PositiveInt = 6400
-    """Real steps collected before each round of model fitting and dreaming."""
+    """Real steps before each round of fitting and dreaming, rounded up to a step of every env."""
     real_rollout_steps: PositiveInt | None = None
     """The agent also learns from the real game after this many steps per env; null never does."""
     model_updates: NonNegativeInt = 1000
@@ -95,7 +95,7 @@ class CheckpointConfig(Settings):
     """A checkpoint is written after every phase, and inside long ones."""
 
     every_seconds: NonNegativeFloat = 300.0
-    """Time between checkpoints inside model fitting and dreaming."""
+    """Time between checkpoints inside a phase."""
     keep_latest: int = Field(default=2, ge=2)
     """The newest checkpoints that are kept, so that a damaged one has a fallback."""
     keep_iterations: NonNegativeInt | None = None
@@ -152,6 +152,15 @@ class Experiment(Settings):
                     f"cluster.{key}={count} cannot share out {work_key}={work}. "
                     "Lower the first or raise the second."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _model_can_dream_the_rewards(self) -> Self:
+        if not self.env.clip_rewards and self.world_model.reward_bounds == (-1, 1):
+            raise ValueError(
+                "env.clip_rewards is false, but this world model would still dream clipped "
+                "rewards. Widen them, such as world_model.reward_values=[-100,-1,0,1,10,100]."
+            )
         return self
 
     @model_validator(mode="after")

@@ -71,6 +71,8 @@ def scores_of(
         agent=agent,
         temperature=request.temperature,
         seed=request.seed,
+        run_seed=experiment.seed,
         iteration=position.iteration,
+        phase=position.phase,
         protocol=experiment.env.protocol(),
     )

@@ -32,36 +32,55 @@ def collect(session: Session, collector: Collector) -> None:
     loop, envs, steps = experiment.loop, experiment.env.num_envs, session.plan.next_collection
     if not steps:
         return
+    if position.done == 0:
+        position.collection_start = len(store)
+    rewards_before = np.count_nonzero(store.rows["reward"][: position.collection_start])
     at_random = (
-        position.real_steps < loop.exploration.random_steps
-        or store.rewarded_steps < loop.exploration.min_rewards
+        session.plan.real_steps_done < loop.exploration.random_steps
+        or int(rewards_before) < loop.exploration.min_rewards
     )
-    old_frames, old_pieces = len(store), len(store.pieces)
-    stride = loop.real_rollout_steps or _STEPS_PER_REQUEST
-    with progress.task(_label(session, "playing"), steps * envs, "steps") as advance:
-        for done in range(0, steps, stride):
-            request = _play_request(session, min(stride, steps - done), at_random)
+    stride, saved = loop.real_rollout_steps or _STEPS_PER_REQUEST, len(store.pieces)
+    label = _label(session, "playing")
+    with progress.task(label, steps * envs, "steps", position.done * envs) as advance:
+        while position.done < steps:
+            request = _play_request(session, min(stride, steps - position.done), at_random)
             plays = collector.play(request)
             store.add(piece for play in plays for piece in play.pieces)
             if loop.real_rollout_steps is not None:
                 trajectory = real_trajectory(plays, session.experience.signals)
-                _learn(session, trajectory, "real", done, share=0.0)
+                _learn(session, trajectory, "real", position.done, share=0.0)
+            position.done += request.steps
+            position.real_steps += request.steps * envs
+            if position.done == steps or session.save_is_due:
+                position.shards += 1
+                shard = shard_path(session.folder.experience_path, position.shards)
+                write_shard(shard, store.pieces[saved:])
+                saved = len(store.pieces)
+                if position.done < steps:  # The loop saves when the phase ends.
+                    session.save()
             advance(request.steps * envs)
-    session.latest_shard_start = old_frames
-    position.shards += 1
-    position.real_steps += steps * envs
-    shard = shard_path(session.folder.experience_path, position.shards)
-    write_shard(shard, store.pieces[old_pieces:])
+    position.collections += 1
+    _review_collection(session)
 
-    reward = session.experience.signals.reward(store.rows[old_frames:]).sum()
-    position.tally("real", {"reward_per_step": float(reward) / (steps * envs)})
-    if scores := store.episode_scores(since=old_frames):
+
+def _review_collection(session: Session) -> None:
+    position, store = session.position, session.experience.store
+    rows = store.rows[position.collection_start :]
+    rewards = session.experience.signals.reward(rows[~rows["is_first"]])
+    position.tally("real", {"reward_per_step": float(rewards.mean(dtype=np.float64))})
+    if scores := store.episode_scores(since=position.collection_start):
         position.tally("real", {"score": statistics.fmean(scores), "episodes": len(scores)})
     if not store.rewarded_steps:
         log.warning(
             "No reward in %s real steps, so there is nothing to learn from yet. If that lasts, "
             "explore for longer: loop.exploration.min_rewards and max_hold.",
             f"{position.real_steps:,}",
+        )
+    low, high = session.experiment.world_model.reward_bounds
+    if rewards.min() < low or rewards.max() > high:
+        log.warning(
+            "Rewards run from %g to %g, but the world model can only dream %g to %g.",
+            *(rewards.min(), rewards.max(), low, high),
         )
 
 
@@ -132,7 +151,7 @@ def _dream_requests(session: Session, numbers: range) -> Iterator[DreamRequest]:
     anchors = _training_anchors(session)
     openings = anchors[store.rows["is_first"][anchors]] if loop.dream_opening else anchors[:0]
     if loop.dream_starts == "latest":
-        latest = anchors[anchors >= session.latest_shard_start]
+        latest = anchors[anchors >= session.position.collection_start]
         anchors = latest if len(latest) else anchors
     for number in numbers:
         place = (session.experiment.seed, session.position.iteration, "dream", number)

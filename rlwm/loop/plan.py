@@ -56,7 +56,9 @@ class Plan:
 
     @property
     def _per_iteration(self) -> int:
-        return self._whole(self.experiment.loop.real_steps_per_iteration)
+        """Rounded up, since rounding down could leave a few steps for an extra iteration."""
+        envs = self.experiment.env.num_envs
+        return self._whole(self.experiment.loop.real_steps_per_iteration + envs - 1)
 
     def _whole(self, steps: int) -> int:
         return steps - steps % self.experiment.env.num_envs

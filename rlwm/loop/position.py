@@ -12,8 +12,12 @@ class Position(BaseModel):
     """The iteration under way or, if `phase` is "end", the last that was finished."""
     phase: Literal["collect", "fit", "dream", "end"] = "end"
     done: int = 0
-    """Updates or rollouts of this phase that are behind us."""
+    """Steps per env, updates or rollouts of this phase that are behind us."""
     shards: int = 0
+    collections: int = 0
+    """Those that are finished. A long one may leave several shards."""
+    collection_start: int = 0
+    """The number of the first frame of the latest collection."""
     real_steps: int = 0
     borrowed_real_steps: int = 0
     model_updates: int = 0

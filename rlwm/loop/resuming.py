@@ -9,8 +9,8 @@ from rlwm.loop.config import Experiment
 from rlwm.loop.run_folder import RunFolder
 
 BUDGETS = ("loop.real_steps", "offline.iterations")
-# These say where a run computes, not what. A cluster may hand it another machine at any time.
-_PLACEMENT = ("runtime.device", "runtime.threads", "cluster.")
+# These change where a run computes and saves, not what.
+_FREE_TO_CHANGE = ("runtime.device", "runtime.threads", "cluster.", "checkpoint.")
 _NAMES = ("world_model.name", "agent.name", "env.id")
 
 Changes = dict[str, tuple[Any, Any]]
@@ -34,10 +34,14 @@ def has_work(experiment: Experiment, folder: RunFolder, *, locked_by_us: bool = 
         return True  # It was stopped while it wrote its first files.
     changed = _changes(folder, experiment)
     extended = [key for key in BUDGETS if key in changed and changed[key][1] > changed[key][0]]
+    if folder.was_extended and state != "done":  # An extension may be taken back, where unspent.
+        position = folder.latest_checkpoint().position
+        spent = dict(zip(BUDGETS, (position.real_steps, position.iteration), strict=True))
+        extended += [key for key in BUDGETS if key in changed and changed[key][1] >= spent[key]]
     refused = {
         key: values
         for key, values in changed.items()
-        if key not in extended and not key.startswith(_PLACEMENT)
+        if key not in extended and not key.startswith(_FREE_TO_CHANGE)
     }
     if refused:
         raise InputError(
@@ -54,6 +58,14 @@ def check_sources(experiment: Experiment) -> None:
     for key, path in (("offline.experience", offline.experience), ("offline.model", offline.model)):
         if path is not None:
             _check_source(experiment, key, RunFolder(path))
+    if offline.model is not None:
+        lender = RunFolder(offline.model)
+        borrowed = lender.config_data["offline"]["model"] is not None
+        if not borrowed and not lender.latest_checkpoint().position.model_updates:
+            raise InputError(
+                f"offline.model: the model in {lender.path} has had no update yet. Let that run "
+                "go on, or fit a model on its frames with offline.experience."
+            )
     if offline.source is not None:
         source = RunFolder(offline.source)
         for number in range(1, source.latest_checkpoint().position.shards + 1):

@@ -113,6 +113,14 @@ class RunFolder:
         """The content of scores.json, which a run writes last."""
         return _read_json(self.scores_path) if self.scores_path.is_file() else None
 
+    def earlier_scores_path(self, iteration: int | str) -> Path:
+        """Where the final scores of a run go when it is extended."""
+        return self.path / f"scores-iteration{iteration}.json"
+
+    @property
+    def was_extended(self) -> bool:
+        return any(self.path.glob(self.earlier_scores_path("*").name))
+
     def latest_checkpoint(self) -> Checkpoint:
         checkpoint = self.checkpoints.latest()
         if checkpoint is None:

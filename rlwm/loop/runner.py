@@ -53,7 +53,8 @@ def _work(
     session.restore()
     session.publish()
     with session.record.running():
-        folder.scores_path.unlink(missing_ok=True)  # An extended run's scores are out of date.
+        if (earlier := folder.scores) is not None:  # The run is being extended.
+            folder.scores_path.replace(folder.earlier_scores_path(earlier["iteration"]))
         write_text(folder.config_path, dump_experiment(experiment))
         if session.position.iteration == 0:
             session.borrow()

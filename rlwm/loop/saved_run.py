@@ -46,6 +46,7 @@ class Run:
         """The figures of each iteration, as in metrics.jsonl."""
         return self._folder.metrics
 
+    @property
     def iterations(self) -> list[int]:
         """The iterations that `rlwm.load` can open."""
         return self._folder.checkpoints.iterations()

@@ -1,6 +1,7 @@
 """One process's hold on a run: its parts in memory, and their saving and restoring."""
 
 import contextlib
+import filecmp
 import logging
 import os
 import shutil
@@ -25,6 +26,8 @@ from rlwm.world_model.config import MODEL_FREE
 
 log = logging.getLogger(__name__)
 
+_ONLY_FOR_RESUMING = {"done", "shards", "collections", "collection_start", "tallies", "history"}
+
 
 class Session:
     def __init__(
@@ -41,7 +44,6 @@ class Session:
         self.trainer = build_trainer(experiment, networks.model) if fitted else None
         self.inspector = Inspector(experiment, networks, self.experience) if fitted else None
         self.position = Position()
-        self.latest_shard_start = 0  # The number of the first frame that was collected last.
         self.record = Record(folder, networks.device)
         self._metrics = MetricsLog(folder)
         self._cpu_counted, self._last_saved = cpu_at_start, time.monotonic()
@@ -49,7 +51,9 @@ class Session:
 
     @property
     def plan(self) -> Plan:
-        return Plan(self.experiment, self.position.shards, self.position.real_steps)
+        position, envs = self.position, self.experiment.env.num_envs
+        under_way = position.done * envs if position.phase == "collect" else 0
+        return Plan(self.experiment, position.collections, position.real_steps - under_way)
 
     def restore(self) -> None:
         """Take up the latest checkpoint, with the experience that it knew of and no more."""
@@ -72,18 +76,30 @@ class Session:
         if offline.source is None:
             return
         source = RunFolder(offline.source)
-        self.position.shards = source.latest_checkpoint().position.shards
+        theirs = source.latest_checkpoint().position
+        self.position.shards, self.position.collection_start = (
+            theirs.shards,
+            theirs.collection_start,
+        )
         for number in range(1, self.position.shards + 1):
             original = shard_path(source.experience_path, number)
             _link_or_copy(original, shard_path(self.folder.experience_path, number))
         self._load_shards()
         self.position.borrowed_real_steps = self.experience.store.steps
         if offline.model is not None:
-            position, arrays = RunFolder(offline.model).latest_checkpoint()
+            lender = RunFolder(offline.model)
+            theirs, arrays = lender.latest_checkpoint()
             self.networks.model.set_arrays(group(arrays, "model"))
-            if not RunFolder(offline.model).path.samefile(source.path):
-                self.position.borrowed_real_steps += position.real_steps
-                self.position.borrowed_real_steps += position.borrowed_real_steps
+            behind_model = theirs.real_steps + theirs.borrowed_real_steps
+            self.position.borrowed_real_steps += behind_model - self._steps_shared(lender, theirs)
+
+    def _steps_shared(self, other: RunFolder, its_position: Position) -> int:
+        steps = 0
+        for number in range(1, min(self.position.shards, its_position.shards) + 1):
+            ours, its = (shard_path(run.experience_path, number) for run in (self.folder, other))
+            if its.exists() and filecmp.cmp(ours, its, shallow=False):
+                steps += sum(int((~piece.rows["is_first"]).sum()) for piece in read_shard(ours))
+        return steps
 
     def save(self) -> None:
         self.count_cpu()
@@ -94,13 +110,17 @@ class Session:
         self._last_saved = time.monotonic()
         self.publish()
 
+    @property
+    def save_is_due(self) -> bool:
+        return time.monotonic() - self._last_saved >= self.experiment.checkpoint.every_seconds
+
     def save_if_due(self) -> None:
-        if time.monotonic() - self._last_saved >= self.experiment.checkpoint.every_seconds:
+        if self.save_is_due:
             self.save()
 
     def publish(self) -> None:
         """Bring the files that people read in line with the position."""
-        counters = self.position.model_dump(exclude={"done", "shards", "tallies", "history"})
+        counters = self.position.model_dump(exclude=_ONLY_FOR_RESUMING)
         frames = self.position.real_steps * self.experiment.env.frames_per_step
         self.record.update(**counters, real_frames=frames, iterations=self.plan.iterations)
         self._metrics.write(self.position.history)
@@ -124,7 +144,6 @@ class Session:
 
     def _load_shards(self) -> None:
         for number in range(1, self.position.shards + 1):
-            self.latest_shard_start = len(self.experience.store)
             self.experience.store.add(read_shard(shard_path(self.folder.experience_path, number)))
 
 

@@ -37,7 +37,7 @@ sys.exit(main(arguments))
 NEVER = ("rlwm.loop.session:Session", "save", 0)
 # Each kill, and the iteration, phase and progress of the checkpoint that it leaves.
 KILLS = [
-    (("rlwm.loop.collector:LocalCollector", "play", 4), (1, "end", 0)),
+    (("rlwm.loop.collector:LocalCollector", "play", 4), (2, "collect", 64)),
     (("rlwm.world_model.trainer:Trainer", "fit", 2), (2, "fit", 5)),
     (("rlwm.agents.ppo:PPO", "learn", 2), (2, "dream", 1)),
     (("rlwm.envs.atari:AtariEnv", "step", 50), (2, "end", 0)),

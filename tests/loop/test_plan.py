@@ -1,3 +1,5 @@
+import math
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,9 +19,10 @@ def test_collections_spend_the_budget_and_never_exceed_it(envs, budget, per_iter
     for done in range(iterations):
         plan = Plan(config, done, spent)
         assert plan.iterations == iterations
-        assert 0 < plan.next_collection * envs <= per_iteration
+        assert 0 < plan.next_collection * envs < per_iteration + envs
         spent += plan.next_collection * envs
     assert budget - envs < spent <= budget
+    assert iterations <= math.ceil(budget / per_iteration)
 
 
 def test_multipliers_and_compute_scale_the_work():

@@ -1,4 +1,6 @@
+import contextlib
 import errno
+import itertools
 import os
 import shutil
 import signal
@@ -7,6 +9,8 @@ import numpy as np
 import pytest
 
 import rlwm
+from rlwm.core.files import DamagedFileError, read_arrays, write_arrays
+from rlwm.experience.store import Store
 from rlwm.loop.checkpoints import Checkpoint, Checkpoints
 from rlwm.loop.config import CheckpointConfig
 from rlwm.loop.position import Position
@@ -28,9 +32,20 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def interrupted_after(method, calls):
+    count = itertools.count()
+
+    def interrupting(*arguments):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return method(*arguments)
+
+    return interrupting
+
+
 def test_a_finished_run_is_left_alone(tiny, copy):
     before = contents(copy)
-    rlwm.train(tiny, {"runtime.threads": 1}, out=copy)
+    rlwm.train(tiny, {"runtime.threads": 1, "checkpoint.keep_iterations": 1}, out=copy)
     assert contents(copy) == before
 
 
@@ -52,6 +67,32 @@ def test_a_larger_budget_extends_the_run_and_is_not_exceeded(tiny, copy, straigh
     assert [row["real_steps"] for row in run.metrics] == [128, 256, 300]
     assert run.metrics[:2] == RunFolder(straight).metrics
     assert run.scores["real_steps"] == run._experience.store.steps == 300
+
+
+def test_an_extension_keeps_the_earlier_scores_and_can_be_taken_back(tiny, copy, monkeypatch):
+    scores = (copy / "scores.json").read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "add", interrupted_after(Store.add, calls=2))
+        rlwm.train(tiny, {"loop.real_steps": 25_600}, out=copy)
+    assert (copy / "scores-iteration2.json").read_bytes() == scores
+    rlwm.train(tiny, out=copy)
+    assert (copy / "scores.json").read_bytes() == scores
+
+
+def test_no_flipped_bit_in_a_file_of_arrays_goes_unnoticed(tmp_path):
+    path, arrays = tmp_path / "arrays.npz", {"a": np.arange(3.0), "b": np.ones((2, 2), np.uint8)}
+    write_arrays(path, arrays)
+    whole = path.read_bytes()
+    for index in range(len(whole)):
+        flipped = whole[index] ^ 1 << index % 8
+        path.write_bytes(whole[:index] + bytes([flipped]) + whole[index + 1 :])
+        with contextlib.suppress(DamagedFileError):  # Some bytes, such as dates, do not matter.
+            np.testing.assert_equal(read_arrays(path), arrays)
+
+
+def test_unclipped_rewards_need_a_model_that_can_dream_them(tmp_path):
+    with pytest.raises(rlwm.InputError, match=r"world_model\.reward_values"):
+        rlwm.train("atari100k_cpu", ["env.clip_rewards=false"], out=tmp_path)
 
 
 def test_faults_lose_nothing_and_the_run_ends_as_a_straight_one(
@@ -128,7 +169,9 @@ def test_offline_runs_take_no_real_steps(tiny, straight, tmp_path, outcome):
     only_fit = {"offline.experience": str(straight), "loop.dream_rollouts": 0}
     fitted = rlwm.train(tiny, only_fit, out=tmp_path / "fitted")
     taught = rlwm.train(tiny, {"offline.model": str(fitted.path)}, out=tmp_path / "taught")
-    for run, updates, dream_steps in ((fitted, 10, 0), (taught, 0, 128)):
+    both = {"offline.model": str(fitted.path), "offline.experience": str(straight)}
+    again = rlwm.train(tiny, both | {"loop.dream_rollouts": 0}, out=tmp_path / "again")
+    for run, updates, dream_steps in ((fitted, 10, 0), (taught, 0, 128), (again, 0, 0)):
         record = RunFolder(run.path).record
         assert (record["real_steps"], record["borrowed_real_steps"]) == (0, 256)
         assert (record["model_updates"], record["dream_steps"]) == (updates, dream_steps)

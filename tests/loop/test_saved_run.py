@@ -79,7 +79,7 @@ def test_the_policy_plays_a_game_from_frames(smoke_run):
 
 
 def test_an_earlier_iteration_can_be_opened(smoke_run):
-    assert rlwm.load(smoke_run).iterations() == [1, 2]
+    assert rlwm.load(smoke_run).iterations == [1, 2]
     assert rlwm.load(smoke_run, iteration=1).evaluate(1, agent="random").real_steps == 512
     with pytest.raises(rlwm.InputError, match="Kept: 1, 2"):
         rlwm.load(smoke_run, iteration=3)

@@ -21,6 +21,7 @@ _FRAGMENTED = (
 _FRAME_STRIDE = 3
 _RARE = 0.05  # A kind gets another slot if it needs one in this share of the frames that it is in.
 _MOST_OF_A_KIND = 6
+_MOST_CANDIDATES = 128
 _LEAST_ACTIVITY = 0.004  # the share of steps in which an object must move to earn a slot
 _LEAST_TRAVEL = 8  # pixels; what changes in place, such as a digit, is scenery
 _ATTACHED = 0.85  # What touches some other object this often is only a part of one.
@@ -36,7 +37,8 @@ def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
     lookup = lookup._replace(gaps=_gaps(lookup, frames))
     everyone = _with_candidates(old, kinds.home, _sightings(lookup, frames))
     audition = scene._replace(slots=everyone, lookup=lookup)
-    chosen = _choose(*follow(audition, clips), len(old.kind), room)
+    least_travel = min(_LEAST_TRAVEL, min(frames[0].shape) // 3)
+    chosen = _choose(*follow(audition, clips), len(old.kind), room, least_travel)
     slots = Slots(*(field[chosen] for field in everyone))
     unused = ~np.isin(lookup.kinds, slots.kind)
     return scene._replace(
@@ -117,7 +119,7 @@ def _with_candidates(slots: Slots, homes: Array, sightings: list[Array]) -> Slot
     rows = list(zip(*slots, strict=True))
     for kind, seen in enumerate(sightings):
         copies, taken = min(_copies(seen), _MOST_OF_A_KIND), slots.usual_box[slots.kind == kind]
-        if copies > len(taken):
+        if copies > len(taken) and len(rows) < _MOST_CANDIDATES:
             boxes = _typical_boxes(seen[:, 1:], copies)
             for box in taken:
                 boxes.pop(int(np.abs(_looks(np.array(boxes)) - _looks(box)).sum(1).argmin()))
@@ -143,7 +145,9 @@ def _typical_boxes(boxes: Array, count: int) -> list[Array]:
     return [np.median(group if len(group) else boxes, 0) for group in members]
 
 
-def _choose(before: Array, after: Array, actions: Array, kept: int, room: int) -> list[int]:
+def _choose(
+    before: Array, after: Array, actions: Array, kept: int, room: int, least_travel: int
+) -> list[int]:
     """The first `kept` slots, then the busiest others. If none is kept, the avatar comes first."""
     visible = (before[..., AGE] == 0) & (after[..., AGE] == 0)
     change = (after - before)[..., LEFT : HEIGHT + 1]
@@ -155,7 +159,7 @@ def _choose(before: Array, after: Array, actions: Array, kept: int, room: int) -
         for slot in np.argsort(-activity * size, kind="stable")
         if slot >= kept
         and activity[slot] >= _LEAST_ACTIVITY
-        and _travels(after[visible[:, slot], slot])
+        and _travel(after[visible[:, slot], slot]) >= least_travel
     ]
     if candidates and not kept:
         ways = (np.sign(change) + 1) @ (1, 3, 0, 9) * visible + 27 * ~visible
@@ -176,9 +180,9 @@ def _is_a_part(objects: Array, slot: int, others: list[int]) -> bool:
     return bool((touches & (objects[:, others, AGE] == 0)).any(-1).mean() > _ATTACHED)
 
 
-def _travels(track: Array) -> bool:
-    """Whether both ends of an object's box, [N, ATTRIBUTES], go somewhere along one axis."""
+def _travel(track: Array) -> float:
+    """How far both ends of an object's box, [N, ATTRIBUTES], go along one axis."""
     near = track[:, LEFT : TOP + 1]
     far = near + track[:, WIDTH : HEIGHT + 1]
     spans = [np.ptp(np.quantile(edge, (0.02, 0.98), axis=0), axis=0) for edge in (near, far)]
-    return bool((np.minimum(*spans) >= _LEAST_TRAVEL).any())
+    return float(np.minimum(*spans).max())

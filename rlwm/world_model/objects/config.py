@@ -47,6 +47,10 @@ class ObjectsConfig(WorldModelConfig):
             raise ValueError("give at least two different rewards, from the lowest to the highest.")
         return values
 
+    @property
+    def reward_bounds(self) -> tuple[float, float]:
+        return self.reward_values[0], self.reward_values[-1]
+
     def check(self, env: EnvSpec) -> None:
         if max(env.observation_shape[:2]) > layout.LARGEST_SIDE:
             raise InputError(

@@ -40,6 +40,7 @@ from rlwm.world_model.objects.scene import Scene
 _PIXELS_PER_COST = 8.0
 _COST_OF_A_JUMP = 3.0
 _STEPS_OF_MEMORY = 3
+_MOST_BLOBS = 128  # bounds the time that a screen full of specks takes
 
 
 def encode(scene: Scene, capacity: int, frames: Array, previous: Array | None) -> Array:
@@ -139,14 +140,14 @@ def _update(
 @numba.njit(cache=True)
 def _assign(blobs: Array, objects: Array, slot_kinds: Array, usual_boxes: Array) -> Array:
     """The slot of each blob, or -1. The cheapest pair is matched first."""
-    costs = np.empty((len(blobs), len(slot_kinds)))
-    for index in range(len(blobs)):
+    considered = min(len(blobs), _MOST_BLOBS)
+    costs = np.full((considered, len(slot_kinds)), np.inf)
+    for index in range(considered):
         for slot in range(len(slot_kinds)):
-            costs[index, slot] = np.inf
             if blobs[index, KIND] == slot_kinds[slot]:
                 costs[index, slot] = _cost(blobs[index], objects[slot], usual_boxes[slot])
     slot_of = np.full(len(blobs), -1, np.int32)
-    for _ in range(min(len(blobs), len(slot_kinds))):
+    for _ in range(min(considered, len(slot_kinds))):
         index, slot = divmod(int(costs.argmin()), len(slot_kinds))
         if costs[index, slot] == np.inf:
             break
