@@ -1,14 +1,17 @@
 """Measure collection, imagination and the pixel model beside their peers, in one run.
 
-.venv/bin/python scripts/benchmark.py    (on an idle machine; about three minutes)
+.venv/bin/python scripts/benchmark.py [--sweep]    (on an idle machine)
 """
 
+import argparse
 import contextlib
+import itertools
 import time
 from collections.abc import Callable
 
 import ale_py
 import benchmark_pixel
+import benchmark_sweep
 import gymnasium
 import numpy as np
 
@@ -16,7 +19,7 @@ from rlwm.core.seeds import tensor_seed
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
 from rlwm.experience.split import Part
-from rlwm.experience.store import TrainingFootage
+from rlwm.experience.store import Store, TrainingFootage
 from rlwm.loop.build import build_experience, build_networks, local_workers
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.workers import DreamRequest, PlayRequest
@@ -63,12 +66,20 @@ def collection_rows() -> list[tuple[str, str]]:
     experiment = load_experiment({"env": env, "world_model": {"name": "objects"}})
     ours, peer = native_rate(experiment.env), gymnasium_rate()
     with local_workers(experiment, build_networks(experiment)) as workers:
-        request = PlayRequest(STEPS, 0, at_random=True, histories=None, contexts=None)
-        stored = rate(lambda: workers.collector.play(request), STEPS * ENVS)
+        store, steps_before = Store(experiment.experience), itertools.count(0, STEPS)
+
+        def collect() -> None:
+            histories = [store.history(env) for env in range(ENVS)] if len(store) else None
+            plays = workers.collector.play(
+                PlayRequest(STEPS, next(steps_before), True, histories, None)
+            )
+            store.add(piece for play in plays for piece in play.pieces)
+
+        stored = rate(collect, STEPS * ENVS)
     return [
         ("Pong, SyncVectorEnv with AtariPreprocessing", f"{peer:,.0f} steps/s"),
         ("Pong, rlwm's batch env", f"{ours:,.0f} steps/s, {ours / peer:.2f}x"),
-        ("Pong, rlwm's collector, compressing", f"{stored:,.0f} steps/s, {stored / peer:.2f}x"),
+        ("Pong, rlwm's collector, storing frames", f"{stored:,.0f} steps/s, {stored / peer:.2f}x"),
     ]
 
 
@@ -96,10 +107,14 @@ def imagination_row(game: str) -> tuple[str, str]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sweep", action="store_true", help="also time a sweep, for minutes more")
+    with_sweep = parser.parse_args().sweep
     rows = [
         *collection_rows(),
         *map(imagination_row, ("pong", "seaquest")),
         *benchmark_pixel.rows(),
+        *(benchmark_sweep.rows() if with_sweep else []),
     ]
     width = max(len(label) for label, _ in rows)
     for label, figure in rows:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlwm.cluster.addresses import check_head_address
+from rlwm.cluster.job_hook import HEAD_ADDRESS_VARIABLE
 from rlwm.cluster.private import private_ray
 from rlwm.core.errors import InputError
 
@@ -30,6 +31,8 @@ def connected(address: str | None, *, cpus: int | None = None) -> Iterator[None]
     elif address is not None or in_ray_job():
         if cpus is not None:
             raise InputError("--cpus sizes a private Ray, and a cluster has its own. Leave it out.")
+        if address in (None, "auto"):
+            address = os.environ.get(HEAD_ADDRESS_VARIABLE)
         check_head_address(address or "auto")
         with _joined(address or "auto"):
             yield

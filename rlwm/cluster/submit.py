@@ -118,7 +118,7 @@ def _runtime_env(upload_folder: str) -> dict[str, Any]:
     # The public `worker_process_setup_hook` key takes effect only once the job has started.
     from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 
-    hook = f"{job_hook.__name__}.{job_hook.put_rays_python_first.__name__}"
+    hook = f"{job_hook.__name__}.{job_hook.prepare_environment.__name__}"
     return {
         "working_dir": upload_folder,
         "env_vars": {WORKER_PROCESS_SETUP_HOOK_ENV_VAR: hook},

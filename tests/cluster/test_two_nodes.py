@@ -88,7 +88,8 @@ def test_dreamers_get_a_gpu_each_and_train_catch(head, project):
 def test_a_job_that_asks_for_too_much_fails_and_names_the_shortfall(head, project):
     out = project.path / "too much"
     arguments = ["tiny.yaml", "cluster.learner_gpus=3", "--address", head.dashboard, "--out", out]
-    done = project.rlwm("submit", *arguments, expect=2)
+    with private_ray(num_cpus=1):  # The job must not mistake this for its own cluster.
+        done = project.rlwm("submit", *arguments, expect=2)
     assert "needs 1 x learner with 1 CPU and 3 GPUs" in done.stderr
     assert "node with 3 CPUs and 2 GPUs" in done.stderr
     assert not out.exists()
