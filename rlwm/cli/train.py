@@ -65,6 +65,8 @@ def _describe(config: "Experiment", folder: Path) -> None:
 
 
 def _suggest_next_steps(config: "Experiment", folder: Path) -> None:
+    from rlwm.world_model.config import MODEL_FREE
+
     run = shlex.quote(str(folder))
     names = (config.world_model.name, config.agent.name, config.env.label)
     opened = f"{run} --allow-plugins" if any(":" in name for name in names) else run
@@ -74,7 +76,7 @@ def _suggest_next_steps(config: "Experiment", folder: Path) -> None:
         longer = f"offline.iterations={2 * config.offline.iterations}"
     episodes = 4 * config.evaluation.episodes
     saved_config = shlex.quote(str(folder / "config.yaml"))
-    has_model = config.world_model.name != "none"
+    has_model = config.world_model.name != MODEL_FREE
     look = f"  see inside the dream  rlwm inspect {opened}\n" if has_model else ""
     log.info(
         "\nThe run is in %s. To try next:\n%s",

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlwm.core.errors import InputError
-from rlwm.experience.shards import read_shard, shard_path
 from rlwm.loop.config import Experiment
 from rlwm.loop.run_folder import RunFolder
 
@@ -68,8 +67,7 @@ def check_sources(experiment: Experiment) -> None:
             )
     if offline.source is not None:
         source = RunFolder(offline.source)
-        for number in range(1, source.latest_checkpoint().position.shards + 1):
-            read_shard(shard_path(source.experience_path, number))
+        source.read_experience(source.latest_checkpoint().position.shards)
 
 
 def _check_source(experiment: Experiment, key: str, source: RunFolder) -> None:

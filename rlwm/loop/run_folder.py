@@ -13,6 +13,8 @@ import filelock
 from rlwm.core.errors import InputError
 from rlwm.core.registry import is_plugin
 from rlwm.core.yaml_io import read_yaml
+from rlwm.experience.pieces import Piece
+from rlwm.experience.shards import read_shard, shard_path
 from rlwm.loop.checkpoints import Checkpoint, Checkpoints
 from rlwm.loop.config import Experiment
 from rlwm.loop.loading import experiment_from_data
@@ -126,6 +128,11 @@ class RunFolder:
         if checkpoint is None:
             raise InputError(f"{self.path} has no checkpoint yet. Let its training run first.")
         return checkpoint
+
+    def read_experience(self, shards: int) -> list[Piece]:
+        """The pieces of the first `shards` shards, in the order that they were played."""
+        paths = (shard_path(self.experience_path, number) for number in range(1, shards + 1))
+        return [piece for path in paths for piece in read_shard(path)]
 
     @property
     def in_use(self) -> bool:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rlwm.core.errors import InputError, suggestion
 from rlwm.evaluation.scores import Scores
-from rlwm.experience.shards import read_shard, shard_path
 from rlwm.experience.split import Part
 from rlwm.experience.windows import WindowSource
 from rlwm.loop.build import Networks, build_experience, build_networks
@@ -179,11 +178,9 @@ class Run:
     @functools.cached_property
     def _experience(self) -> WindowSource:
         """As it was at the checkpoint."""
-        numbers = range(1, self._checkpoint.position.shards + 1)
-        shards = [read_shard(shard_path(self._folder.experience_path, n)) for n in numbers]
+        pieces = self._folder.read_experience(self._checkpoint.position.shards)
         experience = build_experience(self.config, self._networks.model)
-        for pieces in shards:
-            experience.store.add(pieces)
+        experience.store.add(pieces)
         return experience
 
 
