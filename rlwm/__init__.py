@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rlwm.core.errors import InputError, RunError
     from rlwm.core.protocols import Agent, Footage, WorldModel
     from rlwm.core.types import Cost, Decision, EnvSpec, Imagined, Trajectory, Windows
+    from rlwm.evaluation.config import Planner
     from rlwm.evaluation.scores import Scores
     from rlwm.loop.saved_run import Run
 
@@ -26,6 +27,7 @@ __all__ = [
     "Footage",
     "Imagined",
     "InputError",
+    "Planner",
     "Run",
     "RunError",
     "Scores",
@@ -38,7 +40,15 @@ __all__ = [
 ]
 
 # Searched in order on first use, so that `import rlwm` costs nothing.
-_HOMES = ("core.errors", "core.types", "core.config", "core.protocols", "api", "loop.saved_run")
+_HOMES = (
+    "core.errors",
+    "core.types",
+    "core.config",
+    "core.protocols",
+    "evaluation.config",
+    "api",
+    "loop.saved_run",
+)
 
 
 def __getattr__(name: str) -> Any:

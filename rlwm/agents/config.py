@@ -1,37 +1,54 @@
 """Settings of the agents."""
 
 import math
+from itertools import pairwise
+from typing import ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rlwm.core.config import AgentConfig, OptimizerConfig
+from rlwm.core.errors import InputError
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
 
 
 class ConvConfig(Settings):
-    """One convolution, with "same" padding and ReLU."""
+    """One convolution, followed by ReLU."""
 
     filters: PositiveInt
     kernel: PositiveInt
     stride: PositiveInt
+    padding: Literal["same", "valid"] = "same"
+
+    def output_size(self, size: int) -> int:
+        """Of a side that is `size` pixels long."""
+        if self.padding == "same":
+            return math.ceil(size / self.stride)
+        if size < self.kernel:
+            raise InputError(
+                f"agent.network.convolutions: a kernel of {self.kernel} does not fit into the "
+                f"{size} pixels that are left. Use larger frames, fewer layers or padding: same."
+            )
+        return (size - self.kernel) // self.stride + 1
 
 
 class NetworkConfig(Settings):
-    """The policy and value network. The features' shape decides which of the two is built."""
+    """The agent's hidden layers. The features' shape decides which are built."""
 
     convolutions: tuple[ConvConfig, ...] = (ConvConfig(filters=32, kernel=5, stride=2),) * 2
-    """For frames: the start of one trunk that policy and value share."""
+    """For images: the start of one trunk that all outputs share."""
     trunk_units: PositiveInt = 128
-    """For frames: the dense layer that ends the trunk."""
+    """For images: the dense layer that ends the trunk."""
     tower_units: tuple[PositiveInt, ...] = (128, 128)
-    """For vectors: the layers of two separate towers."""
+    """For vectors: dense layers. PPO has one such tower for its policy and one for its value."""
     init_gain: PositiveFloat = 1.5
     """The gain of the hidden layers' orthogonal initialisation."""
 
 
 class PPOConfig(AgentConfig):
     """Proximal policy optimisation (Schulman et al. 2017)."""
+
+    action_kinds: ClassVar = ("discrete", "continuous")
 
     name: str = "ppo"
     gamma: float = Field(default=0.99, ge=0, le=1)
@@ -54,34 +71,40 @@ class PPOConfig(AgentConfig):
     """Steps per update."""
     final_rate_share: float = Field(default=1.0, ge=0, le=1)
     """The learning rate falls linearly over the run to this share of itself."""
+    random_shift: NonNegativeInt = 0
+    """Images are moved by up to this many pixels at each update; 0 leaves them."""
+    encoder: Literal["own", "frozen", "shared"] = "own"
+    """The pixel model's encoder can replace the convolutions. If `shared`, PPO trains it too."""
     optimizer: OptimizerConfig = OptimizerConfig(learning_rate=5e-4, max_gradient_norm=0.5)
     network: NetworkConfig = NetworkConfig()
 
-    def cost(self, env: EnvSpec, feature_shape: tuple[int, ...]) -> Cost:
-        layers = _layer_sizes(self.network, feature_shape, env.action_count)
+    def cost(self, env: EnvSpec, feature_shape: tuple[int, ...]) -> Cost | None:
+        if self.encoder != "own":
+            return None
+        torso = torso_sizes(self.network, feature_shape)
+        head = (torso[-1][1] if torso else feature_shape[0], env.action_count + 1, 1)
+        layers = [*torso * (2 if len(feature_shape) == 1 else 1), head]
+        deviations = len(env.action_bounds)
         forward = 2.0 * sum(inputs * outputs * places for inputs, outputs, places in layers)
         activations = sum(outputs * places for _, outputs, places in layers)
         return Cost(
-            parameters=sum((inputs + 1) * outputs for inputs, outputs, _ in layers),
+            parameters=deviations + sum((inputs + 1) * outputs for inputs, outputs, _ in layers),
             step_flop=forward,
             learning_flop=forward * (1 + 3 * self.passes),
             working_bytes=8 * self.minibatch_size * (activations + math.prod(feature_shape)),
         )
 
 
-def _layer_sizes(
-    network: NetworkConfig, feature_shape: tuple[int, ...], actions: int
+def torso_sizes(
+    network: NetworkConfig, feature_shape: tuple[int, ...]
 ) -> list[tuple[int, int, int]]:
-    """Inputs, outputs and the number of places it is applied, for each layer."""
+    """Inputs, outputs and the number of places it is applied, for each hidden layer."""
     if len(feature_shape) == 1:
-        widths = [feature_shape[0], *network.tower_units]
-        tower = [(widths[i], widths[i + 1], 1) for i in range(len(widths) - 1)]
-        return [*tower, *tower, (widths[-1], actions + 1, 1)]
+        return [(*pair, 1) for pair in pairwise((feature_shape[0], *network.tower_units))]
     height, width, channels = feature_shape
     layers = []
     for conv in network.convolutions:
-        height, width = math.ceil(height / conv.stride), math.ceil(width / conv.stride)
+        height, width = conv.output_size(height), conv.output_size(width)
         layers.append((conv.kernel**2 * channels, conv.filters, height * width))
         channels = conv.filters
-    units = network.trunk_units
-    return [*layers, (height * width * channels, units, 1), (units, actions + 1, 1)]
+    return [*layers, (height * width * channels, network.trunk_units, 1)]

@@ -1,4 +1,4 @@
-"""Networks that map features to action logits and a value."""
+"""Networks that map features to a policy's parameters and a value."""
 
 from collections.abc import Sequence
 
@@ -7,47 +7,82 @@ import tensorflow as tf
 
 from rlwm.agents.config import NetworkConfig
 from rlwm.core.errors import InputError
-from rlwm.core.types import Tensor
+from rlwm.core.types import EnvSpec, Tensor
 
 _POLICY_GAIN = 0.01  # A new policy is close to uniform.
+_FIRST_LOG_DEVIATION = -0.5  # A new Gaussian policy covers its range, and is seldom clipped.
 
 
-def actor_critic(config: NetworkConfig, features: tf.TensorSpec, actions: int) -> keras.Model:
-    """Features [B, ...] to logits [B, A] and values [B, 1]."""
-    inputs = keras.Input(tuple(features.shape), dtype=features.dtype.name)
-    scaled = keras.layers.Rescaling(1 / 255 if features.dtype == tf.uint8 else 1.0)(inputs)
-    if features.shape.rank == 1:
-        policy, value = (_tower(scaled, config.tower_units, config.init_gain) for _ in range(2))
-    elif features.shape.rank == 3:
-        policy = value = _trunk(scaled, config)
+def actor_critic(
+    config: NetworkConfig, features: tf.TensorSpec, env: EnvSpec, encoder: keras.Layer | None = None
+) -> keras.Model:
+    """Features [B, ...] to logits [B, A] or a Gaussian's parameters [B, 2A], and values [B, 1].
+
+    An `encoder`, from features to a vector, takes the place of the convolutions.
+    """
+    inputs, scaled = inputs_for(features)
+    if encoder is not None:
+        policy = value = _tower(encoder(inputs), [config.trunk_units], config.init_gain)
     else:
-        raise InputError(
-            f"The world model's features have shape {tuple(features.shape)}, but the agent takes "
-            "a vector or an image of shape (height, width, channels). Reshape them in `features`."
-        )
-    return keras.Model(inputs, [_dense(actions, _POLICY_GAIN)(policy), _dense(1, 1.0)(value)])
+        policy = torso(scaled, config)
+        value = torso(scaled, config) if features.shape.rank == 1 else policy
+    parameters = dense(env.action_count, _POLICY_GAIN)(policy)
+    if env.action_kind == "continuous":
+        parameters = _GaussianHead(env.action_count)(parameters)
+    return keras.Model(inputs, [parameters, dense(1, 1.0)(value)])
+
+
+def inputs_for(features: tf.TensorSpec) -> tuple[Tensor, Tensor]:
+    """A network's input, and the same as floats. Bytes are scaled to 0-1."""
+    inputs = keras.Input(tuple(features.shape), dtype=features.dtype.name)
+    return inputs, keras.layers.Rescaling(1 / 255 if features.dtype == tf.uint8 else 1.0)(inputs)
+
+
+def torso(scaled: Tensor, config: NetworkConfig) -> Tensor:
+    """New hidden layers, from vectors or images to [B, units]."""
+    if len(scaled.shape) == 2:
+        return _tower(scaled, config.tower_units, config.init_gain)
+    if len(scaled.shape) == 4:
+        return _trunk(scaled, config)
+    raise InputError(
+        f"The world model's features have shape {tuple(scaled.shape[1:])}, but the agent takes "
+        "a vector or an image of shape (height, width, channels). Reshape them in `features`."
+    )
+
+
+def dense(units: int, gain: float, activation: str | None = None) -> keras.Layer:
+    return keras.layers.Dense(
+        units, activation, kernel_initializer=keras.initializers.Orthogonal(gain)
+    )
+
+
+class _GaussianHead(keras.Layer):
+    """Keeps the means within the bounds, and appends log deviations that no feature affects."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        first = keras.initializers.Constant(_FIRST_LOG_DEVIATION)
+        self.log_deviation = self.add_weight((size,), first)
+
+    def call(self, means: Tensor) -> Tensor:
+        return tf.concat([tf.tanh(means), tf.zeros_like(means) + self.log_deviation], -1)
 
 
 def _tower(x: Tensor, widths: Sequence[int], gain: float) -> Tensor:
     for width in widths:
-        x = _dense(width, gain, "relu")(x)
+        x = dense(width, gain, "relu")(x)
     return x
 
 
 def _trunk(x: Tensor, config: NetworkConfig) -> Tensor:
     for conv in config.convolutions:
+        conv.output_size(min(x.shape[1:3]))  # It says what to change if the kernel does not fit.
         x = keras.layers.Conv2D(
             conv.filters,
             conv.kernel,
             conv.stride,
-            padding="same",
+            padding=conv.padding,
             activation="relu",
             kernel_initializer=keras.initializers.Orthogonal(config.init_gain),
         )(x)
     return _tower(keras.layers.Flatten()(x), [config.trunk_units], config.init_gain)
-
-
-def _dense(units: int, gain: float, activation: str | None = None) -> keras.Layer:
-    return keras.layers.Dense(
-        units, activation, kernel_initializer=keras.initializers.Orthogonal(gain)
-    )

@@ -1,12 +1,15 @@
 """Proximal policy optimisation (Schulman et al. 2017), on real and dreamed trajectories."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from rlwm.agents import categorical
+from rlwm.agents.augmentation import check_shiftable, random_shift
 from rlwm.agents.config import PPOConfig
+from rlwm.agents.gaussian import ClippedGaussian
 from rlwm.agents.networks import actor_critic
 from rlwm.agents.returns import advantages, standardized, survival
 from rlwm.core.optimizers import between_calls, build_optimizer
@@ -17,6 +20,16 @@ from rlwm.core.variables import assign_arrays, to_arrays
 
 _FIGURES = ("policy_loss", "value_loss", "entropy", "kl")
 _VALUED_AT_ONCE = 2**24  # numbers of input, which bounds the memory of a long trajectory
+
+
+class _Distribution(Protocol):
+    """Over actions, given the parameters that the network puts out."""
+
+    def sample(self, parameters: Tensor, noise: Tensor, temperature: Tensor, /) -> Tensor: ...
+
+    def log_prob(self, parameters: Tensor, action: Tensor, /) -> Tensor: ...
+
+    def entropy(self, parameters: Tensor, /) -> Tensor: ...
 
 
 class _Steps(NamedTuple):
@@ -36,9 +49,19 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 
 class PPO:
-    def __init__(self, config: PPOConfig, env_spec: EnvSpec, feature_spec: tf.TensorSpec) -> None:
+    def __init__(
+        self,
+        config: PPOConfig,
+        env_spec: EnvSpec,
+        feature_spec: tf.TensorSpec,
+        encoder: keras.Layer | None = None,
+    ) -> None:
+        check_shiftable(feature_spec, config.random_shift)
         self.config = config
-        self.network = actor_critic(config.network, feature_spec, env_spec.action_count)
+        self.network = actor_critic(config.network, feature_spec, env_spec, encoder)
+        self._policy: _Distribution = categorical
+        if env_spec.action_kind == "continuous":
+            self._policy = ClippedGaussian(*env_spec.action_range)
         self._optimizer = build_optimizer(config.optimizer, self.network.trainable_variables)
         self._learn = compiled(self._passes, xla=False)
         self._steps = compiled(self._scored_steps)
@@ -46,16 +69,20 @@ class PPO:
 
     @traced_as_written
     def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
-        logits, _ = self.network(features)
-        action = categorical.sample(logits, noise, temperature)
-        return Decision(action, categorical.log_prob(logits, action))
+        parameters, _ = self.network(features)
+        action = self._policy.sample(parameters, noise, temperature)
+        return Decision(action, self._policy.log_prob(parameters, action))
+
+    @traced_as_written
+    def value(self, features: Tensor) -> Tensor:
+        return self.network(features)[1][:, 0]
 
     def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
         config = self.config
         rate = _decayed(config.optimizer.learning_rate, config.final_rate_share, progress)
         bonus = _decayed(config.entropy_weight, config.final_entropy_share, progress)
         # The number of truncations varies, so they are valued outside the compiled function.
-        final_values = np.zeros(trajectory.action.shape, np.float32)
+        final_values = np.zeros(trajectory.reward.shape, np.float32)
         if len(trajectory.final_features):
             final_values[np.asarray(trajectory.truncated)] = self._values(trajectory.final_features)
         fixed_shapes = trajectory._replace(final_features=None, dreamed=bool(trajectory.dreamed))
@@ -83,16 +110,17 @@ class PPO:
         minibatches = tf.reshape(shuffled[:, : size - size % per_pass], [passes * per_pass, -1])
 
         def update(index: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
-            return index + 1, totals + self._update(steps, minibatches[index], bonus)
+            return index + 1, totals + self._update(steps, minibatches[index], bonus, seeds[index])
 
         count, zeros = passes * per_pass, tf.zeros(len(_FIGURES))
+        seeds = tf.random.experimental.stateless_split(seed, count)
         _, totals = tf.while_loop(lambda i, _: i < count, update, (0, zeros), parallel_iterations=1)
         between_calls(self._optimizer)
         return totals / count
 
     @traced_as_written
     def _scored_steps(self, trajectory: Trajectory, final_values: Tensor) -> _Steps:
-        length, width = trajectory.action.shape
+        length, width = trajectory.reward.shape
         features = tf.reshape(trajectory.features, [-1, *trajectory.features.shape[2:]])
         values = tf.reshape(self._values(features), [length + 1, width])
         advantage = advantages(
@@ -114,29 +142,30 @@ class PPO:
             advantage + values[:-1],
             weight / tf.reduce_mean(weight),
         )
-        return _Steps(features, *(tf.reshape(x, [-1]) for x in per_step))
+        return _Steps(features, *(tf.reshape(x, [-1, *x.shape[2:]]) for x in per_step))
 
     def _values(self, features: Tensor) -> Tensor:
         size = max(1, _VALUED_AT_ONCE // int(np.prod(features.shape[1:])))
         values: list[Tensor] = []
         for start in range(0, features.shape[0], size):
             with tf.control_dependencies(values[-1:]):
-                values.append(self.network(features[start : start + size])[1][:, 0])
+                values.append(self.value(features[start : start + size]))
         return tf.concat(values, 0)
 
     @traced_as_written
-    def _one_update(self, steps: _Steps, chosen: Tensor, bonus: Tensor) -> Tensor:
+    def _one_update(self, steps: _Steps, chosen: Tensor, bonus: Tensor, seed: Tensor) -> Tensor:
         batch, config = _Steps(*(tf.gather(x, chosen) for x in steps)), self.config
+        features = random_shift(batch.features, config.random_shift, seed)
 
         def mean(per_step: Tensor) -> Tensor:
             return tf.reduce_mean(batch.weight * per_step)
 
         with tf.GradientTape() as tape:
-            logits, value = self.network(batch.features)
-            log_ratio = categorical.log_prob(logits, batch.action) - batch.log_prob
+            parameters, value = self.network(features)
+            log_ratio = self._policy.log_prob(parameters, batch.action) - batch.log_prob
             policy_loss = -mean(clipped_objective(tf.exp(log_ratio), batch.advantage, config.clip))
             value_loss = mean(tf.square(value[:, 0] - batch.target))
-            entropy = mean(categorical.entropy(logits))
+            entropy = mean(self._policy.entropy(parameters))
             loss = policy_loss + config.value_weight * value_loss - bonus * entropy
         variables = self.network.trainable_variables
         self._optimizer.apply(tape.gradient(loss, variables), variables)

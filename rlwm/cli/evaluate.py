@@ -12,6 +12,12 @@ from rlwm.cli.output import print_json
 from rlwm.cli.scores import print_learning_curve, print_scores
 from rlwm.core.errors import InputError
 
+_PLAYERS = {"policy": "this agent", "random": "random play", "planner": "the planner"}
+
+
+def _planner_option(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="With --agent planner", **limits)
+
 
 def evaluate(
     run: RunFolder,
@@ -32,11 +38,28 @@ def evaluate(
         ),
     ] = None,
     agent: Annotated[
-        Literal["policy", "random"], typer.Option(help="Who plays: the trained policy, or chance.")
+        Literal["policy", "random", "planner"],
+        typer.Option(help="Who plays: the trained policy, chance, or a search before each step."),
     ] = "policy",
     video: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Film the first episode, as .webm, .webp or .gif."),
+    ] = None,
+    simulator: Annotated[
+        Literal["model", "emulator"] | None,
+        _planner_option("Search in the world model (the default), or in copies of the real game."),
+    ] = None,
+    rollouts: Annotated[
+        int | None, _planner_option("Rollouts after each action.", metavar="N", min=1, max=4096)
+    ] = None,
+    horizon: Annotated[
+        int | None, _planner_option("Steps in a rollout.", metavar="H", min=1, max=1000)
+    ] = None,
+    rollout_policy: Annotated[
+        Literal["policy", "random"] | None, _planner_option("Who plays after the first action.")
+    ] = None,
+    uct_weight: Annotated[
+        float | None, _planner_option("How much to trust the policy's choice.", metavar="C", min=0)
     ] = None,
     as_json: AsJson = False,
     allow_plugins: AllowPlugins = False,
@@ -46,9 +69,22 @@ def evaluate(
     Options that are left out come from the run's `evaluation` settings. The run is not changed.
     """
     from rlwm.api import load
+    from rlwm.evaluation.config import Planner
 
-    if temperature is not None and not math.isfinite(temperature):
-        raise InputError(f"--temperature must be a finite number, not {temperature}.")
+    for option, number in (("--temperature", temperature), ("--uct-weight", uct_weight)):
+        if number is not None and not math.isfinite(number):
+            raise InputError(f"{option} must be a finite number, not {number}.")
+    options = {
+        "simulator": simulator,
+        "rollouts": rollouts,
+        "horizon": horizon,
+        "rollout_policy": rollout_policy,
+        "uct_weight": uct_weight,
+    }
+    search = {name: value for name, value in options.items() if value is not None}
+    if search and agent != "planner":
+        raise InputError(f"--{min(search).replace('_', '-')} needs --agent planner.")
+    player = Planner.model_validate(search) if agent == "planner" else agent
     if iteration is not None and not re.fullmatch(r"all|[0-9]{1,9}", iteration):
         raise InputError(f"--iteration takes a number, such as 3, or `all`, not {iteration!r}.")
     if iteration == "all" and video is not None:
@@ -57,7 +93,7 @@ def evaluate(
     def scores_at(number: int | None) -> dict[str, Any]:
         opened = load(run, iteration=number, allow_plugins=allow_plugins)
         scores = opened.evaluate(
-            episodes=episodes, seed=seed, temperature=temperature, agent=agent, video=video
+            episodes=episodes, seed=seed, temperature=temperature, agent=player, video=video
         )
         return scores.to_dict()
 
@@ -72,4 +108,4 @@ def evaluate(
     if as_json:
         print_json(scores)
     else:
-        print_scores(scores, player="this agent" if agent == "policy" else f"{agent} play")
+        print_scores(scores, player=_PLAYERS[agent])

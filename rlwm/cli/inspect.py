@@ -13,6 +13,7 @@ from rlwm.cli.output import counted, print_json, print_table
 _SHOWN_HORIZONS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _COLUMNS = {
     "moving_pixel_error": ("error", ".3f"),
+    "observation_error": ("error", ".3f"),
     "copy_last_error": ("copy-last", ".3f"),
     "observed_error": ("observed", ".3f"),
     "objects_in_place": ("objects in place", ".0%"),
@@ -46,7 +47,9 @@ def inspect(
 
     opened = load(run, iteration=iteration, allow_plugins=allow_plugins)
     folder = checked_folder(Path(opened.path, "inspection") if out is None else out, "--out")
-    result = opened.inspect(horizon=horizon, clips=clips, video=folder / "dream.webp")
+    video = folder / "dream.webp" if opened.env_spec.observation_kind == "image" else None
+    result = opened.inspect(horizon=horizon, clips=clips, video=video)
+    folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / "inspection.json", result)
     (print_json if as_json else _print_result)(result)
 
@@ -59,7 +62,7 @@ def _print_result(result: Mapping[str, Any]) -> None:
     if actions := result["action_dependence"]:
         print(
             f"Over {counted(actions['steps'], 'step')}, other actions change "
-            f"{actions['effect']:.0%} as many pixels as really move, and take the error from "
+            f"{actions['effect']:.0%} as much as really moves, and take the error from "
             f"{actions['error']:.3f} to {actions['error_with_other_actions']:.3f}.\n"
         )
     print("What is wrong" if result["findings"] else "These checks find nothing wrong.")
@@ -68,13 +71,18 @@ def _print_result(result: Mapping[str, Any]) -> None:
 
 
 def _print_frames(result: Mapping[str, Any]) -> None:
+    columns = {key: column for key, column in _COLUMNS.items() if key in result}
     rows = [
-        [str(step), *(_number(result[key][index], form) for key, (_, form) in _COLUMNS.items())]
+        [str(step), *(_number(result[key][index], form) for key, (_, form) in columns.items())]
         for index, step in enumerate(result["horizons"])
         if step in (*_SHOWN_HORIZONS, result["horizons"][-1])
     ]
-    print("Dreams with the recorded actions. The three errors are on moving pixels, from 0 to 1.")
-    print_table([["step", *(title for title, _ in _COLUMNS.values())], *rows], align=">" * 9)
+    scale = "The three errors are on moving pixels, from 0 to 1."
+    if "observation_error" in result:
+        scale = "Errors are in standard deviations of each number."
+    print(f"Dreams with the recorded actions. {scale}")
+    header = ["step", *(title for title, _ in columns.values())]
+    print_table([header, *rows], align=">" * len(header))
     print()
 
 

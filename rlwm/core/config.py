@@ -1,7 +1,7 @@
 """Settings that several packages share."""
 
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -48,9 +48,17 @@ class ComponentConfig(Settings):
     name: str
     """A built-in name, or `package.module:Class`."""
 
+    # An env of another kind is refused before training. A subclass lists what it can take.
+    action_kinds: ClassVar[tuple[str, ...]] = ("discrete",)  # and "continuous"
+
+    def check(self, env: "EnvSpec") -> None:
+        """Raise an `InputError` that says what would work, if there is more to ask of `env`."""
+
 
 class WorldModelConfig(ComponentConfig):
     """The base of a world model's settings."""
+
+    observation_kinds: ClassVar[tuple[str, ...]] = ("image",)  # and "vector"
 
     training: TrainingConfig = TrainingConfig()
 

@@ -47,7 +47,11 @@ class Footage(Protocol):
 
 
 class Observer(Protocol):
-    """Turns frames into what the agent sees. Model-free training needs no more than this."""
+    """Turns frames into what the agent sees. Model-free training needs no more than this.
+
+    If the features are just the last N encodings, joined along their last axis with the oldest
+    first, an attribute `stacked_frames = N` lets a replay store each frame once.
+    """
 
     context: int
     """How many frames `observe` needs to build a complete state."""
@@ -98,7 +102,7 @@ class WorldModel(Observer, Protocol):
         """Dream one step. A pure tensor function."""
 
     def render(self, state: State) -> Array:
-        """The frames [B, *observation_shape], uint8, that the states stand for. Host code."""
+        """The frames [B, *observation_shape] that the states stand for. Host code."""
 
     def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
         """Named scalar terms, each a mean over the batch. Their sum is minimised.
@@ -107,8 +111,8 @@ class WorldModel(Observer, Protocol):
         """
 
 
-class Agent(Protocol):
-    """A learner. Built as `Class(config, env_spec, feature_spec)`, with all its weights."""
+class Actor(Protocol):
+    """The part of an agent that playing needs."""
 
     def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
         """Choose actions. A pure tensor function, so that a whole dream compiles.
@@ -116,6 +120,13 @@ class Agent(Protocol):
         `noise` is [B, A], uniform in (0, 1), and is the only randomness. Temperature 1 is the
         policy as it trains, and 0 its best guess.
         """
+
+
+class Agent(Actor, Protocol):
+    """A learner. Built as `Class(config, env_spec, feature_spec)`, with all its weights.
+
+    If it has a tensor function `value(features)`, giving [B], the planner looks past its horizon.
+    """
 
     def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
         """Update from a trajectory. `progress` is the share of the run that is done."""

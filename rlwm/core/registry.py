@@ -77,6 +77,11 @@ WORLD_MODELS = Registry(
             "rlwm.world_model.pixel.config:PixelConfig",
             "SimPLe's next-frame predictor, deterministic or with a discrete latent",
         ),
+        "vector": Entry(
+            "rlwm.world_model.vector.model:VectorModel",
+            "rlwm.world_model.vector.config:VectorConfig",
+            "A small network for envs that observe a vector, such as CartPole",
+        ),
         "none": Entry(
             "rlwm.world_model.frame_stack:ModelFree",
             "rlwm.world_model.config:ModelFreeConfig",
@@ -93,6 +98,26 @@ AGENTS = Registry(
             "rlwm.agents.ppo:PPO",
             "rlwm.agents.config:PPOConfig",
             "Proximal policy optimisation, in the dream and on real data",
+        ),
+        "dqn": Entry(
+            "rlwm.agents.dqn.agent:DQN",
+            "rlwm.agents.dqn.config:DQNConfig",
+            "Deep Q-learning from a replay, with each part of Rainbow as an option",
+        ),
+        "rainbow": Entry(
+            "rlwm.agents.dqn.agent:DQN",
+            "rlwm.agents.dqn.config:RainbowConfig",
+            "DQN with all of them: double, dueling, n-step, prioritised, distributional",
+        ),
+        "dopamine_dqn": Entry(
+            "rlwm.agents.dopamine.agent:DopamineDQN",
+            "rlwm.agents.dopamine.config:DopamineDQNConfig",
+            "Dopamine's DQN; needs the `dopamine` extra",
+        ),
+        "dopamine_rainbow": Entry(
+            "rlwm.agents.dopamine.agent:DopamineRainbow",
+            "rlwm.agents.dopamine.config:DopamineRainbowConfig",
+            "Dopamine's Rainbow; needs the `dopamine` extra",
         ),
     },
 )

@@ -1,10 +1,12 @@
 """The records that pass between envs, world models and agents.
 
-Shapes: T time, B batch, W window length, A number of actions.
+Shapes: T time, B batch, W window length, A `EnvSpec.action_count`. Actions are written as discrete
+ones, int32. Continuous ones are float32, have a last axis A, and lie within their bounds.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +18,51 @@ Metrics: TypeAlias = dict[str, float]
 Tensor: TypeAlias = Any
 # A nest of tensors, each with a leading batch axis.
 State: TypeAlias = Any
+# One env's action: an index, or [A] float32.
+Action: TypeAlias = int | Array
+ObservationKind: TypeAlias = Literal["image", "vector"]
+ActionKind: TypeAlias = Literal["discrete", "continuous"]
+
+
+def frame_dtype(shape: tuple[int, ...]) -> np.dtype[Any]:
+    """A frame is one observation: an image of bytes, or a vector of floats."""
+    return np.dtype(np.float32 if len(shape) == 1 else np.uint8)
 
 
 @dataclass(frozen=True)
 class EnvSpec:
     """What a model or an agent needs to know about a game."""
 
-    observation_shape: tuple[int, ...]  # height, width, channels; uint8
-    action_names: tuple[str, ...]
+    observation_shape: tuple[int, ...]  # (height, width, channels) uint8, or (length,) float32
+    action_names: tuple[str, ...]  # of the choices, or of the numbers in a continuous action
+    action_bounds: tuple[tuple[float, float], ...] = ()  # the low and high of each such number
+
+    @property
+    def observation_kind(self) -> ObservationKind:
+        return "vector" if len(self.observation_shape) == 1 else "image"
+
+    @property
+    def observation_dtype(self) -> np.dtype[Any]:
+        return frame_dtype(self.observation_shape)
+
+    @property
+    def action_kind(self) -> ActionKind:
+        return "continuous" if self.action_bounds else "discrete"
 
     @property
     def action_count(self) -> int:
         return len(self.action_names)
+
+    @property
+    def action_range(self) -> Array:
+        """The lows and the highs of a continuous action, [2, A] float32."""
+        return np.array(self.action_bounds, np.float32).T
+
+    def blank_actions(self, count: int) -> Array:
+        """`count` actions of zeros, such as lead to first frames."""
+        if self.action_kind == "continuous":
+            return np.zeros((count, self.action_count), np.float32)
+        return np.zeros(count, np.int32)
 
 
 class Step(NamedTuple):
@@ -43,6 +78,11 @@ class Step(NamedTuple):
     @property
     def ended(self) -> Array:
         return np.logical_or(self.terminated, self.truncated)
+
+    @classmethod
+    def of_rows(cls, rows: "Iterable[Step]") -> "Step":
+        """A batch, from the steps of single envs."""
+        return cls(*map(np.array, zip(*rows, strict=True)))
 
 
 class Windows(NamedTuple):
@@ -68,6 +108,11 @@ class Imagined(NamedTuple):
     state: State
     reward: Tensor  # [B] float32
     continuation: Tensor  # [B] float32, the chance that the episode goes on
+    bonus: Tensor | None = None  # [B] float32, an intrinsic reward: paid only to a learner
+
+    @property
+    def learning_reward(self) -> Tensor:
+        return self.reward if self.bonus is None else self.reward + self.bonus
 
 
 class Decision(NamedTuple):

@@ -47,6 +47,7 @@ class AtariEnv:
     def reset(self, seeds: Sequence[int]) -> Array:
         observation, info = self._env.reset(seed=np.array(seeds))
         self._lives = info["lives"]
+        self.opening_frames = info["episode_frame_number"]  # played before the first observation
         return self._frames(observation)
 
     def step(self, actions: Array) -> Step:

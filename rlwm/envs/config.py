@@ -23,7 +23,7 @@ class EnvConfig(Settings):
     game: str | None = None
     """An Atari game: `pong`, `MsPacman`, `ALE/Pong-v5`. An id names the game, not a protocol."""
     id: str | None = None
-    """Any other Gymnasium env with image observations, as `Id-v0` or `module:Id-v0`."""
+    """Any other Gymnasium env, as `Id-v0` or `module:Id-v0`. `gym:Id-v0` is one of the old gym."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Passed to `gymnasium.make` along with `id`."""
     num_envs: int = Field(default=8, ge=1, le=1024)

@@ -1,6 +1,6 @@
 """Turns a Gymnasium env's images into frames: uint8, [height, width, channels]."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import cv2
 import gymnasium
@@ -13,18 +13,17 @@ from rlwm.envs.config import EnvConfig
 _MOST_COLOR_CHANNELS = 4
 
 
+def is_image(space: gymnasium.Space[Any]) -> TypeGuard[gymnasium.spaces.Box]:
+    return isinstance(space, gymnasium.spaces.Box) and len(space.shape) in (2, 3)
+
+
 class ImageConverter:
-    def __init__(self, space: gymnasium.Space[Any], config: EnvConfig) -> None:
-        if not isinstance(space, gymnasium.spaces.Box) or len(space.shape) not in (2, 3):
-            raise InputError(
-                f"env.id: {config.id} observes {_described(space)}, but rlwm needs an image: a Box "
-                "of shape (height, width) or (height, width, channels). Register a version that "
-                "is wrapped in gymnasium.wrappers.AddRenderObservation."
-            )
+    def __init__(self, space: gymnasium.spaces.Box, config: EnvConfig) -> None:
         if not space.is_bounded():
             raise InputError(
                 f"env.id: the images of {config.id} have no finite bounds, so they cannot be "
-                "scaled to 0-255. Give its observation space a low and a high."
+                "scaled to 0-255. Give its observation space a low and a high or, if they are "
+                "not images, wrap it in gymnasium.wrappers.FlattenObservation."
             )
         self._low, self._high = float(space.low.min()), float(space.high.max())
         self._scaled = space.dtype != np.uint8 or self._high == 1
@@ -50,7 +49,3 @@ class ImageConverter:
             for plane in np.moveaxis(frame, -1, 0)
         ]
         return np.stack(planes, -1)
-
-
-def _described(space: gymnasium.Space[Any]) -> str:
-    return f"a {type(space).__name__}" + (f" of shape {space.shape}" if space.shape else "")

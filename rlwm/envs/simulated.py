@@ -1,5 +1,6 @@
 """The game as a world model dreams it: whole rollouts compiled, or step by step from the host."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -23,19 +24,27 @@ def observed_state(observer: Observer, windows: Windows) -> State:
 
 
 def imagine_rollout(
-    model: WorldModel, agent: Agent, starts: Windows, seed: Tensor, *, horizon: int, actions: int
+    model: WorldModel,
+    agent: Agent,
+    starts: Windows,
+    seed: Tensor,
+    *,
+    horizon: int,
+    actions: int,
+    with_bonus: bool = True,
 ) -> Trajectory:
     """`horizon` steps of the agent in the dream, from real `starts`. A pure tensor function."""
     state, size = observed_state(model, starts), starts.action.shape[0]
     seeds = tf.random.experimental.stateless_split(seed, horizon + 1)
     noise = tf.random.stateless_uniform([horizon, size, actions], seeds[horizon], 1e-7, 1.0)
-    kinds = (model.feature_spec.dtype, tf.int32, tf.float32, tf.float32, tf.float32)
+    kinds = (model.feature_spec.dtype, starts.action.dtype, tf.float32, tf.float32, tf.float32)
 
     def step(t: Tensor, state: State, tapes: list[Tensor]) -> tuple[Tensor, State, list[Tensor]]:
         features = model.features(state)
         action, log_prob = agent.act(features, noise[t], tf.constant(1.0))
         after = model.imagine(state, action, seeds[t])
-        record = (features, action, log_prob, after.reward, after.continuation)
+        reward = after.learning_reward if with_bonus else after.reward
+        record = (features, action, log_prob, reward, after.continuation)
         return t + 1, after.state, [tape.write(t, x) for tape, x in zip(tapes, record, strict=True)]
 
     _, state, tapes = tf.while_loop(
@@ -71,7 +80,7 @@ class SimulatedEnv:
         draw_start: Callable[[np.random.Generator], Windows],
         horizon: int,
     ) -> None:
-        self.spec = EnvSpec(tuple(model.feature_spec.shape), game.action_names)
+        self.spec = dataclasses.replace(game, observation_shape=tuple(model.feature_spec.shape))
         self._model, self._draw_start, self._horizon = model, draw_start, horizon
         self._imagine = PerEncoding(model, model.imagine)
         self._features = PerEncoding(model, model.features)
@@ -87,7 +96,8 @@ class SimulatedEnv:
 
     def step(self, actions: Array) -> Step:
         actions = checked_actions(actions, len(self._ages), self.spec)
-        self.state, reward, continuation = self._imagine(self.state, actions, next(self._noise))
+        after = self._imagine(self.state, actions, next(self._noise))
+        self.state, reward, continuation = after.state, after.learning_reward, after.continuation
         self._ages += 1
         terminated = np.array([rng.random() for rng in self._rngs]) >= continuation.numpy()
         truncated = ~terminated & (self._ages >= self._horizon)

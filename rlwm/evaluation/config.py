@@ -1,5 +1,7 @@
 """How an agent is scored."""
 
+from typing import Literal
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from rlwm.core.settings import Settings
@@ -26,3 +28,18 @@ class EvaluationConfig(Settings):
     """Held-out clips dreamed at each iteration for the `inspect/` metrics; 0 logs none."""
     dream_video: bool = False
     """End the run by writing dream.webp: the real game beside the model's dream of it."""
+
+
+class Planner(Settings):
+    """Monte Carlo search before every real step. Pass one to `Run.evaluate` as the agent."""
+
+    simulator: Literal["model", "emulator"] = "model"
+    """Where rollouts are played: in the world model, or in copies of the real game."""
+    rollouts: PositiveInt = 16
+    """Rollouts after each possible action."""
+    horizon: PositiveInt = 8
+    """Steps in a rollout, the first action included."""
+    rollout_policy: Literal["policy", "random"] = "policy"
+    """Who plays the other steps. The trained policy also values what lies past the horizon."""
+    uct_weight: NonNegativeFloat = 1.0
+    """The weight of the bonus for the actions that the rollout policy favours."""

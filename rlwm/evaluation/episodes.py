@@ -11,8 +11,8 @@ import numpy as np
 from rlwm.core import progress, runtime
 from rlwm.core.protocols import Agent, BatchEnv, Observer
 from rlwm.core.seeds import generator, integer_seed
-from rlwm.core.types import Array, EnvSpec, Step
-from rlwm.envs.actions import checked_actions
+from rlwm.core.types import Action, Array, EnvSpec, Step
+from rlwm.envs.actions import checked_actions, uniform_actions
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
 from rlwm.evaluation.player import Player, Sight
@@ -27,8 +27,21 @@ class Moves(NamedTuple):
     """All that it takes to play an episode again, and the score that must come of it."""
 
     seed: int
-    actions: list[int]
+    actions: list[Action]
     score: float
+
+
+@dataclass
+class Game:
+    """An episode under way."""
+
+    number: int
+    env: BatchEnv
+    rng: np.random.Generator
+    sight: Sight
+    seed: int
+    actions: list[Action] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
 
 
 class Contestant(Protocol):
@@ -36,57 +49,52 @@ class Contestant(Protocol):
 
     def start(self) -> None: ...
 
-    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
-        """[ROWS] actions, given what the rows in play see and uniform `noise` [ROWS, A]."""
+    def actions(self, games: Mapping[int, Game], noise: Array) -> Array:
+        """[ROWS] actions, given the games of the rows in play and uniform `noise` [ROWS, A]."""
+
+
+def sights(games: Mapping[int, Game]) -> dict[int, Sight]:
+    return {row: game.sight for row, game in games.items()}
 
 
 class PolicyContestant:
-    def __init__(self, observer: Observer, agent: Agent, temperature: float) -> None:
-        self._player, self._temperature = Player(observer, agent, ROWS), temperature
+    def __init__(self, observer: Observer, agent: Agent, spec: EnvSpec, temperature: float) -> None:
+        self._player, self._temperature = Player(observer, agent, spec, ROWS), temperature
 
     def start(self) -> None:
         self._player.forget()
 
-    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
-        return self._player.see(sights, noise, self._temperature)[1].action
+    def actions(self, games: Mapping[int, Game], noise: Array) -> Array:
+        return self._player.see(sights(games), noise, self._temperature)[1].action
 
 
 class OutsideContestant:
     """Another library's agent, as a function from features [B, ...] to actions [B]."""
 
     def __init__(self, observer: Observer, agent: Agent, spec: EnvSpec, choose: Choose) -> None:
-        self._player, self._spec, self._choose = Player(observer, agent, ROWS), spec, choose
+        self._player, self._choose = Player(observer, agent, spec, ROWS), choose
 
     def start(self) -> None:
         self._player.forget()
 
-    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
-        features, _ = self._player.see(sights, noise, temperature=0)
-        return checked_actions(self._choose(np.array(features)), ROWS, self._spec)
+    def actions(self, games: Mapping[int, Game], noise: Array) -> Array:
+        features, _ = self._player.see(sights(games), noise, temperature=0)
+        return checked_actions(self._choose(np.array(features)), ROWS, self._player.spec)
 
 
 @dataclass(frozen=True)
 class Baseline:
     """Holds one action, or with None picks each action uniformly."""
 
-    action: int | None = None
+    action: Action | None = None
 
     def start(self) -> None:
         """A baseline remembers nothing."""
 
-    def actions(self, sights: Mapping[int, Sight], noise: Array) -> Array:
-        return noise.argmax(1) if self.action is None else np.full(ROWS, self.action)
-
-
-@dataclass
-class _Game:
-    number: int
-    env: BatchEnv
-    rng: np.random.Generator
-    sight: Sight
-    seed: int
-    actions: list[int] = field(default_factory=list)
-    rewards: list[float] = field(default_factory=list)
+    def actions(self, games: Mapping[int, Game], noise: Array) -> Array:
+        if self.action is None:
+            return uniform_actions(_spec_of(games), noise)
+        return np.array([self.action] * ROWS)
 
 
 def play_episodes(
@@ -102,7 +110,7 @@ def play_episodes(
     `watch(number, moves)` is told of each episode when it ends.
     """
     waiting, spare = list(numbers), list[BatchEnv]()
-    games: dict[int, _Game] = {}
+    games: dict[int, Game] = {}
     finished: dict[int, Episode] = {}
     contestant.start()
     with contextlib.ExitStack() as stack:
@@ -118,7 +126,7 @@ def play_episodes(
                 number, env = waiting.pop(0), spare.pop()
                 seed, rng = integer_seed(*place, "env", number), generator(*place, "act", number)
                 first = Sight(env.reset([seed])[0], is_first=True)
-                games[number % ROWS] = _Game(number, env, rng, first, seed)
+                games[number % ROWS] = Game(number, env, rng, first, seed)
             actions = _choose(contestant, games)
             steps = list(each(_step, games.values(), actions))
             for (row, game), action, step in zip(list(games.items()), actions, steps, strict=True):
@@ -137,14 +145,18 @@ def play_episodes(
     return [finished[number] for number in numbers]
 
 
-def _choose(contestant: Contestant, games: Mapping[int, _Game]) -> list[int]:
-    action_count = next(iter(games.values())).env.spec.action_count
+def _spec_of(games: Mapping[int, Game]) -> EnvSpec:
+    return next(iter(games.values())).env.spec
+
+
+def _choose(contestant: Contestant, games: Mapping[int, Game]) -> list[Action]:
+    action_count = _spec_of(games).action_count
     noise = np.full((ROWS, action_count), 0.5, np.float32)
     for row, game in games.items():
         noise[row] = game.rng.random(action_count, np.float32)
-    actions = contestant.actions({row: game.sight for row, game in games.items()}, noise)
-    return [int(actions[row]) for row in games]
+    actions = contestant.actions(games, noise)
+    return [actions[row] for row in games]
 
 
-def _step(game: _Game, action: int) -> Step:
+def _step(game: Game, action: Action) -> Step:
     return game.env.step(np.array([action]))

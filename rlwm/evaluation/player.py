@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
-from rlwm.core.protocols import Agent, Observer
+from rlwm.core.protocols import Actor, Observer
 from rlwm.core.runtime import PerEncoding
-from rlwm.core.types import Array, Decision, State, Tensor, Windows
+from rlwm.core.types import Action, Array, Decision, EnvSpec, State, Tensor, Windows
 from rlwm.envs.simulated import observed_state
 
 
@@ -15,7 +16,7 @@ class Sight(NamedTuple):
     """A frame that one game showed, and the action that led to it."""
 
     frame: Array
-    action: int = 0
+    action: Action = 0
     is_first: bool = False
 
 
@@ -26,8 +27,8 @@ class Player:
     size, so this is what makes a game's course independent of how many others run beside it.
     """
 
-    def __init__(self, observer: Observer, agent: Agent, size: int) -> None:
-        self.observer, self.agent, self.size = observer, agent, size
+    def __init__(self, observer: Observer, agent: Actor, spec: EnvSpec, size: int) -> None:
+        self.observer, self.agent, self.spec, self.size = observer, agent, spec, size
         self._advance = PerEncoding(observer, self._observe_and_act)
         self._act = PerEncoding(observer, self._act_on, xla=False)  # These two run too seldom.
         self._recall = PerEncoding(observer, self._recalled, xla=False)
@@ -35,17 +36,22 @@ class Player:
 
     def forget(self) -> None:
         """Call this after the encoding has changed. Every row must then start an episode."""
-        self._state = self.observer.initial_state(self.size)
+        self.state = self.observer.initial_state(self.size)
         self._encodings: dict[int, Array] = {}
 
     def recall(self, contexts: Windows) -> None:
         """Pick up games under way, from the `observer.context` frames that each row saw last."""
-        self._state = self._recall(contexts)
+        self.state = self._recall(contexts)
         self._encodings = dict(enumerate(contexts.encoding[:, -1]))
+
+    def branch_from(self, other: "Player", row: int) -> None:
+        """Take up, in every row, the game in one of `other`'s."""
+        self.state = tf.nest.map_structure(lambda x: tf.gather(x, [row] * self.size), other.state)
+        self._encodings = dict.fromkeys(range(self.size), other._encodings[row])
 
     def decide(self, noise: Array, temperature: float) -> tuple[Tensor, Decision]:
         """The features and the actions of the present state, from uniform `noise` [size, A]."""
-        features, decision = self._act(self._state, noise, np.array(temperature, np.float32))
+        features, decision = self._act(self.state, noise, np.array(temperature, np.float32))
         return features, Decision(*map(np.asarray, decision))
 
     def see(
@@ -61,14 +67,14 @@ class Player:
         }
         example = next(iter(encoded.values()))
         encodings = np.zeros((self.size, *example.shape), example.dtype)
-        actions, is_first = np.zeros(self.size, np.int32), np.ones(self.size, bool)
+        actions, is_first = self.spec.blank_actions(self.size), np.ones(self.size, bool)
         for row, sight in sights.items():
             encodings[row], actions[row], is_first[row] = encoded[row], sight.action, sight.is_first
         state, features, decision = self._advance(
-            self._state, encodings, actions, is_first, noise, np.array(temperature, np.float32)
+            self.state, encodings, actions, is_first, noise, np.array(temperature, np.float32)
         )
         if keep:
-            self._state, self._encodings = state, encoded
+            self.state, self._encodings = state, encoded
         return features, Decision(*map(np.asarray, decision))
 
     def _observe_and_act(

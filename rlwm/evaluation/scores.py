@@ -34,6 +34,8 @@ class Scores:
     phase: str
     """`end`, unless the checkpoint is from partway through that iteration."""
     protocol: dict[str, Any]
+    planner: dict[str, Any] | None = None
+    """The search's settings, if the planner played."""
 
     @property
     def mean(self) -> float:

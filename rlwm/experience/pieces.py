@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import zstandard
 
-from rlwm.core.types import Array
+from rlwm.core.types import Array, EnvSpec, frame_dtype
 
 FRAMES_PER_PIECE = 256
 
@@ -25,19 +26,26 @@ ROW = np.dtype(
 )
 
 
+def row_dtype(spec: EnvSpec) -> np.dtype[Any]:
+    """`ROW`, with room for the env's kind of action."""
+    if spec.action_kind == "discrete":
+        return ROW
+    return np.dtype([("action", "<f4", (spec.action_count,)), *ROW.descr[1:]])
+
+
 @dataclass(frozen=True)
 class Piece:
     """Consecutive frames of one env. It may span episodes."""
 
     env: int
-    rows: Array  # [N] of ROW
+    rows: Array  # [N] of `row_dtype`
     frame_shape: tuple[int, ...]
     compressed: bytes
 
     def frames(self) -> Array:
-        """[N, *frame_shape] uint8, read-only."""
+        """[N, *frame_shape], read-only."""
         raw = zstandard.ZstdDecompressor().decompress(self.compressed)
-        return np.frombuffer(raw, np.uint8).reshape(len(self.rows), *self.frame_shape)
+        return np.frombuffer(raw, frame_dtype(self.frame_shape)).reshape(-1, *self.frame_shape)
 
 
 def into_pieces(env: int, rows: Array, frames: Sequence[Array]) -> list[Piece]:

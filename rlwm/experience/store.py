@@ -1,12 +1,15 @@
 """All real experience of a run, in memory, with its frames kept compressed."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from rlwm.core.types import Array
+from rlwm.core.types import Array, frame_dtype
+from rlwm.experience.column import Column
 from rlwm.experience.config import ExperienceConfig
 from rlwm.experience.pieces import ROW, Piece
 from rlwm.experience.split import Part, parts
@@ -20,53 +23,74 @@ class History(NamedTuple):
     frame: Array  # the last that it showed
 
 
+@dataclass
+class _Stream:
+    """Running totals of one env's rows."""
+
+    length: int = 0
+    seeded_at: int = 0
+    actions: Column = field(default_factory=lambda: Column(np.int32))  # since it was seeded
+    score: float = 0.0  # of the episode under way
+
+
 class Store:
-    """Frames are numbered in order of arrival, and linked to their neighbours in the episode."""
+    """Frames are numbered in order of arrival, and linked to their neighbours in the episode.
+
+    Adding to it, and asking where an env stands, take no longer as it grows.
+    """
 
     def __init__(self, config: ExperienceConfig) -> None:
         self._config = config
         self.pieces: list[Piece] = []
-        self.starts = np.zeros(1, np.int64)  # Piece p holds frames starts[p] to starts[p + 1].
-        self.rows = np.zeros(0, ROW)
-        self.env = np.zeros(0, np.int32)
-        self.part = np.zeros(0, np.int8)
-        # A frame with no neighbour on one side links to itself.
-        self.previous = np.zeros(0, np.int64)
-        self.following = np.zeros(0, np.int64)
         self.newest: dict[int, int] = {}  # by env
-        self._lengths: dict[int, int] = {}
+        self.steps = self.rewarded_steps = 0
+        self._rows, self._part, self._starts = Column(ROW), Column(np.int8), Column(np.int64)
+        self._previous, self._following = Column(np.int64), Column(np.int64)
+        self._streams: dict[int, _Stream] = defaultdict(_Stream)
+        self._endings: list[tuple[int, float]] = []  # each episode's last frame and score
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows)
 
     @property
-    def steps(self) -> int:
-        return int(np.count_nonzero(~self.rows["is_first"]))
+    def rows(self) -> Array:
+        return self._rows.values
 
     @property
-    def rewarded_steps(self) -> int:
-        return int(np.count_nonzero(self.rows["reward"]))
+    def part(self) -> Array:
+        return self._part.values
+
+    @property
+    def starts(self) -> Array:
+        """The number of each piece's first frame."""
+        return self._starts.values
+
+    @property
+    def previous(self) -> Array:
+        """An episode's first frame links to itself."""
+        return self._previous.values
+
+    @property
+    def following(self) -> Array:
+        """So does its last, and one that has no successor yet."""
+        return self._following.values
 
     def add(self, pieces: Iterable[Piece]) -> None:
-        pieces, old_size = list(pieces), len(self)
-        sizes = [len(piece.rows) for piece in pieces]
-        numbers = np.arange(old_size, old_size + sum(sizes))
-        self.rows = np.concatenate([self.rows, *(piece.rows for piece in pieces)])
-        self.env = np.append(self.env, np.repeat([piece.env for piece in pieces], sizes))
-        self.part = np.append(self.part, np.zeros(len(numbers), np.int8))
-        self.previous = np.append(self.previous, numbers - 1)
-        self.following = np.append(self.following, numbers)
-        self.starts = np.append(self.starts, old_size + np.cumsum(sizes))
-        self.pieces += pieces
-        for piece, start in zip(pieces, self.starts[-len(pieces) - 1 : -1].tolist(), strict=True):
-            self._join_to_its_env(piece, start)
-        first = self.rows["is_first"][old_size:]
-        self.previous[numbers[first]] = numbers[first]
-        self.following[self.previous[numbers[~first]]] = numbers[~first]
+        for piece in pieces:
+            stream, start, size = self._streams[piece.env], len(self), len(piece.rows)
+            if piece.rows["seeded"][0]:
+                self._begin_anew(piece.env)
+            self.pieces.append(piece)
+            self._starts.extend(np.array([start]))
+            self._rows.extend(piece.rows)
+            self._part.extend(parts(self._config, piece.env, stream.length + np.arange(size)))
+            self._link(piece, start)
+            self._count(piece, start)
 
     def frames(self, numbers: Array) -> Array:
-        """The frames with these numbers, [*numbers.shape, H, W, C]."""
-        frames = np.empty((*numbers.shape, *self.pieces[0].frame_shape), np.uint8)
+        """The frames with these numbers, [*numbers.shape, *frame_shape]."""
+        shape = self.pieces[0].frame_shape
+        frames = np.empty((*numbers.shape, *shape), frame_dtype(shape))
         homes = np.searchsorted(self.starts, numbers, side="right") - 1
         for home in np.unique(homes):
             inside = homes == home
@@ -75,40 +99,50 @@ class Store:
 
     def runs(self, first_piece: int = 0) -> Iterator[tuple[int, Array]]:
         """Runs of frames within one episode and one part, each with its first frame's number."""
-        for piece, start in zip(self.pieces[first_piece:], self.starts[first_piece:], strict=False):
+        for piece, start in zip(self.pieces[first_piece:], self.starts[first_piece:], strict=True):
             frames, part = piece.frames(), self.part[start : start + len(piece.rows)]
             cuts = 1 + np.flatnonzero(piece.rows["is_first"][1:] | (part[1:] != part[:-1]))
             for begin, end in itertools.pairwise([0, *cuts, len(frames)]):
                 yield int(start + begin), frames[begin:end]
 
     def history(self, env: int) -> History:
-        rows = self.rows[self.env == env]
-        is_step, seeded = ~rows["is_first"], np.flatnonzero(rows["seeded"])[-1]
-        return History(
-            seeded_at=int(is_step[:seeded].sum()),
-            actions=rows["action"][seeded:][is_step[seeded:]],
-            frame=self.frames(np.array([self.newest[env]]))[0],
-        )
+        stream, home = self._streams[env], self.starts.searchsorted(self.newest[env], "right") - 1
+        return History(stream.seeded_at, stream.actions.values, self.pieces[home].frames()[-1])
 
     def episode_scores(self, since: int = 0) -> list[float]:
         """The raw scores of the episodes that ended at frame number `since` or later."""
-        scores = []
-        for env in self.newest:
-            numbers = np.flatnonzero(self.env == env)
-            rows = self.rows[numbers]
-            episode = np.cumsum(rows["is_first"]) - 1
-            ended = (rows["terminated"] | rows["truncated"]) & (numbers >= since)
-            scores += np.bincount(episode, rows["reward"])[episode[ended]].tolist()
-        return scores
+        return [score for last, score in self._endings if last >= since]
 
-    def _join_to_its_env(self, piece: Piece, start: int) -> None:
-        size, length = len(piece.rows), self._lengths.get(piece.env, 0)
-        self.part[start : start + size] = parts(self._config, piece.env, length + np.arange(size))
-        if piece.env in self.newest:
-            self.previous[start] = last = self.newest[piece.env]
-            if piece.rows["seeded"][0]:  # The env could not be restored, and began anew.
-                self.rows["truncated"][last] = not self.rows["is_first"][last]
-        self.newest[piece.env], self._lengths[piece.env] = start + size - 1, length + size
+    def _begin_anew(self, env: int) -> None:
+        """An env is seeded a second time if it could not be restored. That cuts its episode."""
+        stream, last = self._streams[env], self.newest.get(env)
+        if last is not None and not self.rows["is_first"][last]:
+            self.rows["truncated"][last] = True
+            self._endings.append((last, stream.score))
+        steps = stream.seeded_at + len(stream.actions)
+        self._streams[env] = _Stream(stream.length, seeded_at=steps)
+
+    def _link(self, piece: Piece, start: int) -> None:
+        numbers, is_step = start + np.arange(len(piece.rows)), ~piece.rows["is_first"]
+        before = np.append(self.newest.get(piece.env, start), numbers[:-1])
+        self._previous.extend(np.where(is_step, before, numbers))
+        self._following.extend(numbers)
+        self.following[before[is_step]] = numbers[is_step]
+        self.newest[piece.env] = int(numbers[-1])
+
+    def _count(self, piece: Piece, start: int) -> None:
+        stream, rows = self._streams[piece.env], piece.rows
+        actions = rows["action"][~rows["is_first"]]
+        stream.length += len(rows)
+        stream.actions.extend(actions)
+        self.steps += len(actions)
+        self.rewarded_steps += int(np.count_nonzero(rows["reward"]))
+        ended = rows["terminated"] | rows["truncated"]
+        for row in np.flatnonzero(ended | (rows["reward"] != 0)).tolist():
+            stream.score += float(rows["reward"][row])
+            if ended[row]:
+                self._endings.append((start + row, stream.score))
+                stream.score = 0.0
 
 
 class TrainingFootage:

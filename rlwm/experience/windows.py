@@ -1,13 +1,16 @@
 """Windows of encoded experience, for fitting models and starting dreams."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlwm.core.protocols import Observer
-from rlwm.core.types import Array, Windows
+from rlwm.core.types import Array, Windows, frame_dtype
 from rlwm.experience.split import Part
 from rlwm.experience.store import Store
+
+Rows = Array | Mapping[str, Array]  # stored rows, or the fields of a step
 
 
 @dataclass(frozen=True)
@@ -17,10 +20,10 @@ class Signals:
     clip_rewards: bool
     life_loss_ends_episode: bool
 
-    def reward(self, rows: Array) -> Array:
+    def reward(self, rows: Rows) -> Array:
         return np.clip(rows["reward"], -1, 1) if self.clip_rewards else rows["reward"].copy()
 
-    def continuation(self, rows: Array) -> Array:
+    def continuation(self, rows: Rows) -> Array:
         ends = rows["terminated"] | (rows["life_lost"] & self.life_loss_ends_episode)
         return (~ends).astype(np.float32)
 
@@ -64,7 +67,7 @@ class WindowSource:
         numbers, valid = self.frame_numbers(anchors, targets)
         rows = self.store.rows[numbers]
         return Windows(
-            encoding=self.encodings()[numbers],
+            encoding=self._encodings_of(numbers),
             action=rows["action"].copy(),
             reward=self.signals.reward(rows),
             continuation=self.signals.continuation(rows),
@@ -88,3 +91,47 @@ class WindowSource:
             self._encodings[start : start + len(frames)] = encoded
         self._encoded_pieces = len(store.pieces)
         return self._encodings
+
+    def hold(self, frames: int) -> None:
+        """Ask that windows over the newest `frames` frames be quick. Here all of them are."""
+
+    def _encodings_of(self, numbers: Array) -> Array:
+        return self.encodings()[numbers]
+
+
+class FrameSource(WindowSource):
+    """For model-free training, where a frame is its own encoding.
+
+    Frames are decompressed as they are asked for, apart from those that `hold` keeps in a ring.
+    """
+
+    def __init__(self, store: Store, observer: Observer, signals: Signals) -> None:
+        super().__init__(store, observer, signals)
+        self.hold(0)
+
+    def hold(self, frames: int) -> None:
+        self._capacity, self._ring, self._pieces_seen = frames, np.zeros(0), 0
+
+    def _encodings_of(self, numbers: Array) -> Array:
+        if not self._capacity:
+            return self.store.frames(numbers)
+        self._fill_ring()
+        frames, dropped = self._ring[numbers % self._capacity], numbers < self._oldest_held
+        if dropped.any():
+            frames[dropped] = self.store.frames(numbers[dropped])
+        return frames
+
+    @property
+    def _oldest_held(self) -> int:
+        return len(self.store) - self._capacity
+
+    def _fill_ring(self) -> None:
+        store, first = self.store, self._pieces_seen
+        if not first:  # Its pages take up memory only once they are written.
+            shape = store.pieces[0].frame_shape
+            self._ring = np.empty((self._capacity, *shape), frame_dtype(shape))
+        for piece, start in zip(store.pieces[first:], store.starts[first:], strict=True):
+            numbers = start + np.arange(len(piece.rows))
+            if (held := numbers >= self._oldest_held).any():
+                self._ring[numbers[held] % self._capacity] = piece.frames()[held]
+        self._pieces_seen = len(store.pieces)

@@ -15,11 +15,13 @@ from rlwm.core.registry import AGENTS, WORLD_MODELS
 from rlwm.core.seeds import integer_seed
 from rlwm.core.types import Arrays, EnvSpec
 from rlwm.core.variables import group, nest
-from rlwm.envs.make import env_spec
 from rlwm.experience.store import Store
-from rlwm.experience.windows import Signals, WindowSource
+from rlwm.experience.windows import FrameSource, Signals, WindowSource
 from rlwm.loop.config import Experiment
+from rlwm.loop.pairing import checked_spec
+from rlwm.loop.shared_encoder import SharedEncoder
 from rlwm.loop.workers import Workers
+from rlwm.world_model.config import MODEL_FREE
 
 if TYPE_CHECKING:
     from rlwm.world_model.trainer import Trainer
@@ -33,6 +35,7 @@ class Networks:
     device: str
     model: Any  # A WorldModel or, in model-free training, only an Observer.
     agent: Agent
+    encoder: SharedEncoder | None = None
 
     def get_arrays(self) -> Arrays:
         return nest(model=self.model.get_arrays(), agent=self.agent.get_arrays())
@@ -43,15 +46,17 @@ class Networks:
 
 
 def build_networks(experiment: Experiment) -> Networks:
-    spec = env_spec(experiment.env)
+    spec = checked_spec(experiment)
     device = runtime.start(experiment.runtime, cpu_devices=experiment.cluster.model_replicas)
     model_class = WORLD_MODELS.implementation(experiment.world_model.name)
     agent_class = AGENTS.implementation(experiment.agent.name)
     with _initial_weights_from(integer_seed(experiment.seed, "model")):
         model = model_class(experiment.world_model, spec)
     with _initial_weights_from(integer_seed(experiment.seed, "agent")):
-        agent = agent_class(experiment.agent, spec, model.feature_spec)
-    return Networks(spec, device, model, agent)
+        encoder = _shared_encoder(experiment, model, spec)
+        lent = {} if encoder is None else {"encoder": encoder.of_agent}
+        agent = agent_class(experiment.agent, spec, model.feature_spec, **lent)
+    return Networks(spec, device, model, agent, encoder)
 
 
 def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":
@@ -75,7 +80,8 @@ def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":
 def build_experience(experiment: Experiment, observer: Observer) -> WindowSource:
     """An empty store, seen through `observer`."""
     signals = Signals(experiment.env.clip_rewards, experiment.env.life_loss_ends_episode)
-    return WindowSource(Store(experiment.experience), observer, signals)
+    source = FrameSource if experiment.world_model.name == MODEL_FREE else WindowSource
+    return source(Store(experiment.experience), observer, signals)
 
 
 @contextlib.contextmanager
@@ -92,6 +98,16 @@ def local_workers(experiment: Experiment, networks: Networks) -> Iterator[Worker
             LocalDreamer(model, agent, networks.spec, experiment.loop.dream_horizon),
             LocalEvaluator(experiment, model, agent),
         )
+
+
+def _shared_encoder(experiment: Experiment, model: Any, spec: EnvSpec) -> SharedEncoder | None:
+    if experiment.encoder_use == "own":
+        return None
+    copy = type(model)(experiment.world_model, spec).encoder()
+    copy.trainable = experiment.encoder_use == "shared"
+    encoder = SharedEncoder(model.encoder(), copy)
+    encoder.pass_to_agent()
+    return encoder
 
 
 @contextlib.contextmanager

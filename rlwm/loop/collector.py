@@ -1,7 +1,6 @@
 """Plays the real game for experience."""
 
 import logging
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,7 +30,7 @@ class LocalCollector:
     ) -> None:
         self._experiment, self._envs = experiment, list(envs)
         self._batch = make_env(experiment.env, len(envs))
-        self._player = Player(observer, agent, experiment.env.num_envs)
+        self._player = Player(observer, agent, self._batch.spec, experiment.env.num_envs)
         self._learns = experiment.loop.real_rollout_steps is not None
         self._steps_taken: int | None = None
 
@@ -39,11 +38,11 @@ class LocalCollector:
         self._batch.close()
 
     def play(self, request: PlayRequest) -> list[Played]:
-        recordings = {env: Recording(env) for env in self._envs}
+        recordings = {env: Recording(env, self._batch.spec) for env in self._envs}
         openings = self._get_ready(request, recordings)
         noise, explorers = self._randomness(request)
         watching = self._learns or not request.at_random
-        actions = np.zeros(self._player.size, np.int32)
+        actions = self._batch.spec.blank_actions(self._player.size)
 
         def look(sights: dict[int, Sight], t: int) -> None:
             if sights:
@@ -65,14 +64,15 @@ class LocalCollector:
             for env, explorer in explorers.items():
                 if (random_action := explorer.next_action()) is not None:
                     actions[env] = random_action
-                    recordings[env].overrule(-math.log(self._batch.spec.action_count))
-            step = self._batch.step(actions[self._envs])
+                    recordings[env].overrule(explorer.log_prob)
+            taken = actions[self._envs]
+            step = self._batch.step(taken)
             sights = {
-                env: recordings[env].add_step(int(actions[env]), Step(*(x[row] for x in step)))
+                env: recordings[env].add_step(taken[row], Step(*(x[row] for x in step)))
                 for row, env in enumerate(self._envs)
             }
             if self._learns and step.truncated.any():
-                self._look_at_final_frames(step, actions, noise[t], t, recordings)
+                self._look_at_final_frames(step, taken, noise[t], t, recordings)
             if watching:
                 look(sights, t + 1)
         self._steps_taken = request.steps_before + request.steps
@@ -111,20 +111,20 @@ class LocalCollector:
 
     def _randomness(self, request: PlayRequest) -> tuple[Array, dict[int, Explorer]]:
         """The policy's noise, [steps + 1, num_envs, A], and each env's explorer."""
-        action_count, config = self._batch.spec.action_count, self._experiment.loop.exploration
-        noise = np.full((request.steps + 1, self._player.size, action_count), 0.5, np.float32)
+        spec, config = self._batch.spec, self._experiment.loop.exploration
+        noise = np.full((request.steps + 1, self._player.size, spec.action_count), 0.5, np.float32)
         explorers = {}
         for env in self._envs:
             rng = generator(self._experiment.seed, "collect", request.steps_before, env)
-            noise[:, env] = rng.random((request.steps + 1, action_count), np.float32)
-            explorers[env] = Explorer(config, action_count, rng, always=request.at_random)
+            noise[:, env] = rng.random((request.steps + 1, spec.action_count), np.float32)
+            explorers[env] = Explorer(config, spec, rng, always=request.at_random)
         return noise, explorers
 
     def _look_at_final_frames(
         self, step: Step, actions: Array, noise: Array, t: int, recordings: dict[int, Recording]
     ) -> None:
         sights = {
-            self._envs[row]: Sight(step.final_observation[row], int(actions[self._envs[row]]))
+            self._envs[row]: Sight(step.final_observation[row], actions[row])
             for row in np.flatnonzero(step.truncated)
         }
         features, _ = self._player.see(sights, noise, _TRAINING_TEMPERATURE, keep=False)

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from rlwm.agents.config import PPOConfig
 from rlwm.core.config import AgentConfig, RuntimeConfig, WorldModelConfig
 from rlwm.core.registry import AGENTS, WORLD_MODELS, Registry
 from rlwm.core.settings import Settings
@@ -21,6 +22,7 @@ from rlwm.evaluation.config import EvaluationConfig
 from rlwm.experience.config import ExperienceConfig
 from rlwm.loop.cluster_config import ClusterConfig
 from rlwm.world_model.config import MODEL_FREE
+from rlwm.world_model.pixel.config import PixelConfig
 
 DEFAULT_NAMES = {"world_model": "pixel", "agent": "ppo"}
 
@@ -118,6 +120,11 @@ class Experiment(Settings):
     runtime: RuntimeConfig = RuntimeConfig()
     cluster: ClusterConfig = ClusterConfig()
 
+    @property
+    def encoder_use(self) -> str:
+        """Whether the agent has its `own` encoder, or the model's: `frozen` or `shared`."""
+        return self.agent.encoder if isinstance(self.agent, PPOConfig) else "own"
+
     @field_validator("world_model", mode="before")
     @classmethod
     def _named_world_model(cls, section: Any) -> Any:
@@ -160,6 +167,15 @@ class Experiment(Settings):
             raise ValueError(
                 "env.clip_rewards is false, but this world model would still dream clipped "
                 "rewards. Widen them, such as world_model.reward_values=[-100,-1,0,1,10,100]."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _model_has_an_encoder_to_lend(self) -> Self:
+        if self.encoder_use != "own" and not isinstance(self.world_model, PixelConfig):
+            raise ValueError(
+                f"agent.encoder={self.encoder_use} needs world_model.name=pixel, the model that "
+                "has an encoder to lend. Use that, or agent.encoder=own."
             )
         return self
 

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from rlwm.core.errors import InputError
 from rlwm.core.types import Array
+from rlwm.envs.actions import action_space
 from rlwm.envs.simulated import SimulatedEnv
 from rlwm.evaluation.panels import as_rgb
 
@@ -23,19 +24,21 @@ class DreamEnv(VectorEnv[Array, Array, Array]):
     A dream that ends restarts in the same step, and `info["final_obs"]` holds what it ended on.
     """
 
-    render_mode = "rgb_array"
-
-    def __init__(self, dreams: SimulatedEnv, num_envs: int, feature_dtype: Any, fps: float) -> None:
+    def __init__(
+        self, dreams: SimulatedEnv, num_envs: int, feature_dtype: Any, fps: float | None
+    ) -> None:
+        """`fps` is None for a game that has no pictures."""
         self._dreams, self.num_envs, self._started = dreams, num_envs, False
+        self.render_mode = "rgb_array" if fps else None
         self.metadata = {
             "autoreset_mode": AutoresetMode.SAME_STEP,
-            "render_modes": ["rgb_array"],
+            "render_modes": ["rgb_array"] if fps else [],
             "render_fps": fps,
         }
         low, high = (0, 255) if feature_dtype == np.uint8 else (-np.inf, np.inf)
         shape = dreams.spec.observation_shape
         self.single_observation_space = spaces.Box(low, high, shape, feature_dtype)
-        self.single_action_space = spaces.Discrete(dreams.spec.action_count)
+        self.single_action_space = action_space(dreams.spec)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
@@ -61,6 +64,8 @@ class DreamEnv(VectorEnv[Array, Array, Array]):
         return step.observation, step.reward, step.terminated, step.truncated, info
 
     def render(self) -> tuple[Any, ...]:
+        if self.render_mode is None:
+            raise InputError("This env observes vectors, so its dream has no picture to render.")
         self._check_started()
         return tuple(as_rgb(frame) for frame in self._dreams.render())
 

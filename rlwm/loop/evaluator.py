@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from rlwm.core.protocols import Agent, Observer
+from rlwm.envs.make import env_spec
 from rlwm.evaluation.episodes import Contestant, Moves, PolicyContestant, play_episodes
 from rlwm.evaluation.scores import Episode, Scores
 from rlwm.loop.config import Experiment
@@ -24,7 +25,7 @@ class LocalEvaluator:
     def play(self, request: ScoreRequest, numbers: Sequence[int]) -> list[Episode]:
         if request.temperature not in self._contestants:
             self._contestants[request.temperature] = PolicyContestant(
-                self._observer, self._agent, request.temperature
+                self._observer, self._agent, env_spec(self._experiment.env), request.temperature
             )
         return play(self._experiment, self._contestants[request.temperature], request, numbers)
 
@@ -59,7 +60,6 @@ def scores_of(
     experiment: Experiment,
     position: Position,
     request: ScoreRequest,
-    agent: str = "policy",
 ) -> Scores:
     return Scores(
         game=experiment.env.label,
@@ -68,7 +68,7 @@ def scores_of(
         scores=[episode.score for episode in episodes],
         episode_steps=[episode.steps for episode in episodes],
         capped=sum(episode.capped for episode in episodes),
-        agent=agent,
+        agent="policy",
         temperature=request.temperature,
         seed=request.seed,
         run_seed=experiment.seed,

@@ -38,14 +38,14 @@ class Inspector:
         self, experiment: Experiment, networks: Networks, experience: WindowSource
     ) -> None:
         self._experiment, self._networks, self._experience = experiment, networks, experience
-        self._probe, self._action_count = Probe(networks.model), networks.spec.action_count
+        self._probe, self._spec = Probe(networks.model), networks.spec
 
     def metrics(self) -> Metrics:
         """The cheap figures, over as many steps as the agent dreams."""
         count = self._experiment.evaluation.model_clips
         if not count or not (clips := self._held_out(self._experiment.loop.dream_horizon)):
             return {}
-        return diagnose(self._probe, clips, self._action_count, count, thorough=False).metrics()
+        return diagnose(self._probe, clips, self._spec, count, thorough=False).metrics()
 
     def inspect(self, horizon: int, count: int) -> dict[str, Any]:
         clips = self._held_out(horizon)
@@ -55,7 +55,7 @@ class Inspector:
                 "experience.held_out_share above 0, a longer experience.held_out_block than the "
                 "model's context, or more real steps."
             )
-        diagnosis = diagnose(self._probe, clips, self._action_count, count, thorough=True)
+        diagnosis = diagnose(self._probe, clips, self._spec, count, thorough=True)
         diagnosis = replace(diagnosis, policy_returns=self._policy_returns(count * horizon))
         return {
             "findings": [finding._asdict() for finding in findings(diagnosis)],
@@ -78,7 +78,7 @@ class Inspector:
         steps_per_env = horizon * math.ceil(steps / horizon / self._experiment.env.num_envs)
         played = Clips.cut(self._play(steps_per_env), Part.TRAINING, horizon)
         model, agent = self._networks.model, self._networks.agent
-        return policy_returns(model, agent, played, self._action_count)
+        return policy_returns(model, agent, played, self._spec.action_count)
 
     def _play(self, steps_per_env: int) -> WindowSource:
         original, networks = self._experiment, self._networks

@@ -19,6 +19,7 @@ from rlwm.experience.store import TrainingFootage
 from rlwm.loop.recording import real_trajectory
 from rlwm.loop.session import Session
 from rlwm.loop.workers import Collector, Dreamer, DreamRequest, PlayRequest
+from rlwm.world_model.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +35,10 @@ def collect(session: Session, collector: Collector) -> None:
         return
     if position.done == 0:
         position.collection_start = len(store)
-    rewards_before = np.count_nonzero(store.rows["reward"][: position.collection_start])
+    rewards_since = np.count_nonzero(store.rows["reward"][position.collection_start :])
     at_random = (
         session.plan.real_steps_done < loop.exploration.random_steps
-        or int(rewards_before) < loop.exploration.min_rewards
+        or store.rewarded_steps - int(rewards_since) < loop.exploration.min_rewards
     )
     stride, saved = loop.real_rollout_steps or _STEPS_PER_REQUEST, len(store.pieces)
     label = _label(session, "playing")
@@ -86,10 +87,20 @@ def _review_collection(session: Session) -> None:
 
 def fit(session: Session) -> None:
     """Fit the world model to all experience so far."""
-    position, trainer, plan = session.position, session.trainer, session.plan
-    updates, total = plan.model_updates(position.iteration), plan.total_model_updates
-    if trainer is None or not updates:
-        return
+    position, trainer, encoder = session.position, session.trainer, session.networks.encoder
+    updates = session.plan.model_updates(position.iteration)
+    if trainer is not None and updates:
+        if encoder and position.done == 0:
+            encoder.pass_to_model()
+        _update_model(session, trainer, updates)
+        _measure_held_out(session, trainer)
+    newly_borrowed = session.experiment.offline.model is not None and position.iteration == 1
+    if encoder and (updates or newly_borrowed):
+        encoder.pass_to_agent()
+
+
+def _update_model(session: Session, trainer: Trainer, updates: int) -> None:
+    position, total = session.position, session.plan.total_model_updates
     if position.done == 0:
         trainer.model.prepare(TrainingFootage(session.experience.store))
     anchors, seed = _training_anchors(session), session.experiment.seed
@@ -108,6 +119,10 @@ def fit(session: Session) -> None:
             position.model_updates += count
             session.save_if_due()
             advance(count)
+
+
+def _measure_held_out(session: Session, trainer: Trainer) -> None:
+    position, seed = session.position, session.experiment.seed
     held_out = session.experience.anchors(Part.HELD_OUT)
     for batch in range(_HELD_OUT_BATCHES if len(held_out) else 0):
         place = (seed, position.iteration, "held out", batch)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlwm.core.types import Array, Step, Trajectory
+from rlwm.core.types import Action, Array, EnvSpec, Step, Trajectory
 from rlwm.evaluation.player import Sight
-from rlwm.experience.pieces import ROW, into_pieces
+from rlwm.experience.pieces import into_pieces, row_dtype
 from rlwm.experience.windows import Signals
 from rlwm.loop.workers import Decisions, Played
 
@@ -14,8 +14,8 @@ from rlwm.loop.workers import Decisions, Played
 class Recording:
     """One env's play, as it happens."""
 
-    def __init__(self, env: int) -> None:
-        self._env = env
+    def __init__(self, env: int, spec: EnvSpec) -> None:
+        self._env, self._row_dtype = env, row_dtype(spec)
         self._rows: list[tuple[object, ...]] = []
         self._frames: list[Array] = []
         self._features: list[Array] = []
@@ -27,7 +27,7 @@ class Recording:
         self._frames.append(frame)
         return Sight(frame, is_first=True)
 
-    def add_step(self, action: int, step: Step) -> Sight:
+    def add_step(self, action: Action, step: Step) -> Sight:
         """`step` is this env's row of a batch. Returns what to act on next."""
         flags = (step.terminated, step.truncated, step.life_lost)
         self._rows.append((action, step.reward, *flags, False, False))
@@ -46,7 +46,7 @@ class Recording:
             self._log_probs[-1] = log_prob
 
     def finish(self) -> Played:
-        pieces = into_pieces(self._env, np.array(self._rows, ROW), self._frames)
+        pieces = into_pieces(self._env, np.array(self._rows, self._row_dtype), self._frames)
         if not self._features:
             return Played(pieces, None)
         log_prob = np.array(self._log_probs[:-1], np.float32)

@@ -1,17 +1,24 @@
 """A run folder, opened for use."""
 
+import contextlib
+import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rlwm.core.errors import InputError, suggestion
+from rlwm.core.types import EnvSpec
+from rlwm.envs.make import env_spec
+from rlwm.evaluation.config import Planner
 from rlwm.evaluation.scores import Scores
 from rlwm.experience.split import Part
 from rlwm.experience.windows import WindowSource
 from rlwm.loop.build import Networks, build_experience, build_networks
 from rlwm.loop.checkpoints import Checkpoint
+from rlwm.loop.config import Experiment
 from rlwm.loop.run_folder import RunFolder
 from rlwm.world_model.config import MODEL_FREE
 
@@ -20,7 +27,7 @@ if TYPE_CHECKING:
     from rlwm.evaluation.policy import Policy
     from rlwm.loop.dream_env import DreamEnv
 
-_AGENTS = ("policy", "random")
+_AGENTS = ("policy", "random", "planner")
 _VIEWS = ("both", "dream", "real")
 
 
@@ -51,6 +58,11 @@ class Run:
         return self._folder.checkpoints.iterations()
 
     @functools.cached_property
+    def env_spec(self) -> EnvSpec:
+        """What the real game shows, and which actions it takes."""
+        return env_spec(self.config.env)
+
+    @functools.cached_property
     def policy(self) -> "Policy":
         """Call it with each frame of a game to get an action, and `.reset()` it between games."""
         networks, config = self._networks, self.config.evaluation
@@ -66,32 +78,39 @@ class Run:
         *,
         seed: int | None = None,
         temperature: float | None = None,
-        agent: "str | Choose" = "policy",
+        agent: "str | Planner | Choose" = "policy",
         video: str | Path | None = None,
     ) -> Scores:
         """Play whole real games. What is left out comes from the run's `evaluation` settings.
 
-        `agent` is "policy", "random", or a function from a batch of features to its actions.
-        `video` names a .webm, .webp or .gif file for the first episode.
+        `agent` is "policy", "random", "planner", an `rlwm.Planner`, or a function from a batch of
+        features to its actions. `video` names a .webm, .webp or .gif file for the first episode.
         """
-        if not callable(agent) and agent not in _AGENTS:
+        if agent == "planner":
+            agent = Planner()
+        if isinstance(agent, Planner):
+            self._check_planner(agent, temperature)
+        elif not callable(agent) and agent not in _AGENTS:
             raise InputError(f"agent {agent!r} is not known. {suggestion(str(agent), _AGENTS)}")
         given = {"episodes": episodes, "seed": seed, "temperature": temperature}
         chosen = {name: _checked(name, value) for name, value in given.items() if value is not None}
-        video_path = _video_path(video)
-        networks = self._networks
+        video_path, networks = self._video_path(video), self._networks
         from rlwm.evaluation.episode_video import film_episode
         from rlwm.evaluation.episodes import Moves
         from rlwm.loop.evaluator import final_request, play, scores_of
 
         request = final_request(self.config)._replace(**chosen)
-        contestant = _contestant(networks, agent, request.temperature)
         moves: dict[int, Moves] = {}
-        played = play(self.config, contestant, request, range(request.episodes), moves.__setitem__)
+        with _contestant(self.config, networks, agent, request.temperature) as contestant:
+            numbers = range(request.episodes)
+            played = play(self.config, contestant, request, numbers, moves.__setitem__)
         if video_path:
             film_episode(video_path, self.config.env, moves[0])
-        name = "outside" if callable(agent) else agent
-        return scores_of(played, self.config, self._checkpoint.position, request, name)
+        scores = scores_of(played, self.config, self._checkpoint.position, request)
+        if isinstance(agent, Planner):
+            settings = agent.model_dump()
+            return dataclasses.replace(scores, agent="planner", temperature=0.0, planner=settings)
+        return dataclasses.replace(scores, agent="outside" if callable(agent) else agent)
 
     def inspect(
         self, *, horizon: int = 50, clips: int = 64, video: str | Path | None = None
@@ -99,7 +118,7 @@ class Run:
         """What `rlwm inspect --json` prints. `video` names a file for real | dream | difference."""
         self._require_model("inspect")
         horizon, clips = _checked("horizon", horizon), _checked("clips", clips)
-        video_path, experience = _video_path(video), self._experience
+        video_path, experience = self._video_path(video), self._experience
         from rlwm.loop.inspection import Inspector
 
         inspector = Inspector(self.config, self._networks, experience)
@@ -120,10 +139,16 @@ class Run:
         """Open the window of `rlwm play`, and return when it is closed."""
         if view not in _VIEWS:
             raise InputError(f"view {view!r} is not known. {suggestion(view, _VIEWS)}")
+        self._require_images("play in", "Score the agent with `rlwm evaluate`.")
+        if self.env_spec.action_kind != "discrete":
+            raise InputError(
+                f"{self.config.env.label} has continuous actions, which keys cannot give. "
+                "Watch the agent with `rlwm evaluate --video`."
+            )
         if view != "real":
             self._require_model("play in", " The real game is open to you with --view real.")
         fps = self.config.env.steps_per_second if fps is None else _checked("fps", fps)
-        seed, path = _checked("seed", seed), _video_path(video)
+        seed, path = _checked("seed", seed), self._video_path(video)
         from rlwm.loop.playing import play_in_window
 
         play_in_window(self.config, lambda: self._networks, view, video=path, fps=fps, seed=seed)
@@ -151,7 +176,35 @@ class Run:
             steps,
         )
         dtype = model.feature_spec.dtype.as_numpy_dtype
-        return DreamEnv(dreams, num_envs, dtype, self.config.env.steps_per_second)
+        has_pictures = self._networks.spec.observation_kind == "image"
+        fps = self.config.env.steps_per_second if has_pictures else None
+        return DreamEnv(dreams, num_envs, dtype, fps)
+
+    def _check_planner(self, planner: Planner, temperature: float | None) -> None:
+        if temperature is not None:
+            raise InputError("The planner always takes its best action. Leave out the temperature.")
+        if self.env_spec.action_kind != "discrete":
+            raise InputError(
+                f"The planner tries every action, but those of {self.config.env.label} are "
+                "continuous. Use --agent policy."
+            )
+        if planner.simulator == "model":
+            self._require_model("plan in", " Plan in the real game with --simulator emulator.")
+
+    def _video_path(self, video: str | Path | None) -> Path | None:
+        if video is None:
+            return None
+        self._require_images("film", "Leave out the video.")
+        from rlwm.evaluation.video import checked_video_path
+
+        return checked_video_path(Path(video).expanduser())
+
+    def _require_images(self, purpose: str, alternative: str) -> None:
+        if self.env_spec.observation_kind != "image":
+            raise InputError(
+                f"{self.config.env.label} observes vectors, so there is no picture to {purpose}. "
+                f"{alternative}"
+            )
 
     def _require_model(self, purpose: str, alternative: str = "") -> None:
         if self.config.world_model.name == MODEL_FREE:
@@ -184,22 +237,25 @@ class Run:
         return experience
 
 
-def _contestant(networks: Networks, agent: "str | Choose", temperature: float) -> "Contestant":
+@contextlib.contextmanager
+def _contestant(
+    experiment: Experiment, networks: Networks, who: "str | Planner | Choose", temperature: float
+) -> Iterator["Contestant"]:
     from rlwm.evaluation.episodes import Baseline, OutsideContestant, PolicyContestant
+    from rlwm.evaluation.planning import PlannerContestant
 
-    if callable(agent):
-        return OutsideContestant(networks.model, networks.agent, networks.spec, agent)
-    if agent == "random":
-        return Baseline()
-    return PolicyContestant(networks.model, networks.agent, temperature)
-
-
-def _video_path(video: str | Path | None) -> Path | None:
-    if video is None:
-        return None
-    from rlwm.evaluation.video import checked_video_path
-
-    return checked_video_path(Path(video).expanduser())
+    model, agent, spec = networks.model, networks.agent, networks.spec
+    if isinstance(who, Planner):
+        gamma = getattr(experiment.agent, "gamma", 1.0)
+        planner = PlannerContestant(who, experiment.env, spec, model, agent, gamma)
+        with contextlib.closing(planner):
+            yield planner
+    elif callable(who):
+        yield OutsideContestant(model, agent, spec, who)
+    elif who == "random":
+        yield Baseline()
+    else:
+        yield PolicyContestant(model, agent, spec, temperature)
 
 
 def _checked(name: str, value: Any) -> Any:

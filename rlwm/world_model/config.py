@@ -1,7 +1,6 @@
 """Settings for training with no world model."""
 
-import math
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -14,6 +13,9 @@ MODEL_FREE = "none"
 class ModelFreeConfig(WorldModelConfig):
     """No world model: the agent learns from the real game alone."""
 
+    observation_kinds: ClassVar = ("image", "vector")
+    action_kinds: ClassVar = ("discrete", "continuous")
+
     name: str = MODEL_FREE
     context: PositiveInt = 4
     """Frames that the agent sees at once."""
@@ -25,6 +27,10 @@ class ModelFreeConfig(WorldModelConfig):
         return self
 
     def cost(self, env: EnvSpec) -> Cost:
-        height, width, channels = env.observation_shape
-        stack = (height, width, self.context * channels)
-        return Cost(0, 0, 0, 0, math.prod(env.observation_shape), stack)
+        return Cost(0, 0, 0, 0, feature_shape=stack_shape(env, self.context))
+
+
+def stack_shape(env: EnvSpec, context: int) -> tuple[int, ...]:
+    """Of `context` frames that are joined along their last axis."""
+    *grid, channels = env.observation_shape
+    return (*grid, context * channels)

@@ -3,32 +3,32 @@
 import tensorflow as tf
 
 from rlwm.core.types import Array, Arrays, EnvSpec, Tensor
-from rlwm.world_model.config import ModelFreeConfig
+from rlwm.world_model.config import ModelFreeConfig, stack_shape
 
 
 def push_frame(stack: Tensor, frame: Tensor, is_first: Tensor) -> Tensor:
-    """Append `frame` [B, H, W, C] to `stack` [B, H, W, N * C], or fill it where `is_first` [B]."""
+    """Append `frame` [B, ..., C] to `stack` [B, ..., N * C], or fill it where `is_first` [B]."""
     channels = frame.shape[-1]
     shifted = tf.concat([stack[..., channels:], frame], -1)
     filled = tf.concat([frame] * (stack.shape[-1] // channels), -1)
-    return tf.where(tf.reshape(is_first, [-1, 1, 1, 1]), filled, shifted)
+    return tf.where(tf.reshape(is_first, [-1] + [1] * (len(frame.shape) - 1)), filled, shifted)
 
 
 class FrameStack:
-    """Its state and its features are `context` frames, oldest first, along the channel axis."""
+    """Its state and its features are `context` frames, oldest first, along the last axis."""
 
     encoding_version = 0
 
     def __init__(self, context: int, env_spec: EnvSpec) -> None:
-        self.context = context
-        height, width, channels = env_spec.observation_shape
-        self.feature_spec = tf.TensorSpec((height, width, context * channels), tf.uint8)
+        self.context = self.stacked_frames = context
+        dtype = tf.as_dtype(env_spec.observation_dtype)
+        self.feature_spec = tf.TensorSpec(stack_shape(env_spec, context), dtype)
 
     def encode(self, frames: Array, previous: Array | None) -> Array:
         return frames
 
     def initial_state(self, batch_size: int) -> Tensor:
-        return tf.zeros([batch_size, *self.feature_spec.shape], tf.uint8)
+        return tf.zeros([batch_size, *self.feature_spec.shape], self.feature_spec.dtype)
 
     def observe(self, state: Tensor, encoding: Tensor, action: Tensor, is_first: Tensor) -> Tensor:
         return push_frame(state, encoding, is_first)

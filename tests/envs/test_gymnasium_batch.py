@@ -63,7 +63,7 @@ def test_resizing_averages_areas():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"id": "CartPole-v1"}, "needs an image"),
+        ({"id": "CartPole-v1", "height": 8}, "env.height=null"),
         ({"id": "Nowhere-v0"}, "cannot make 'Nowhere-v0'"),
         ({"id": "no_such_module:Id-v0"}, "no_such_module"),
         ({"id": "ALE/Pong-v5"}, "env.game=pong"),

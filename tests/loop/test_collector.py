@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rlwm.core.types import EnvSpec
 from rlwm.evaluation.player import Player, Sight
 from rlwm.loop.build import build_experience, build_networks
 from rlwm.loop.collector import LocalCollector
@@ -77,18 +78,21 @@ def test_a_real_trajectory_lines_up_with_the_stored_frames(parts):
         np.testing.assert_array_equal(acted_on, np.delete(frames, 5, 0))
         np.testing.assert_array_equal(trajectory.final_features[env], np.stack(frames[2:6], -1))
         np.testing.assert_array_equal(trajectory.features[5, env], np.stack([frames[6]] * 4, -1))
-    player, noise = Player(networks.model, networks.agent, 1), np.full((1, 3), 0.5, np.float32)
+    player = Player(networks.model, networks.agent, networks.spec, 1)
+    noise = np.full((1, 3), 0.5, np.float32)
     features, _ = player.see({0: Sight(frames[0][..., None], is_first=True)}, noise, 1.0)
     np.testing.assert_array_equal(features[0], trajectory.features[0, -1])
 
 
 def test_random_actions_are_held_for_a_heavy_tailed_time():
-    explorer = Explorer(ExplorationConfig(max_hold=2), 10**6, np.random.default_rng(0), always=True)
+    spec = EnvSpec((1,), ("torque",), ((-2, 2),))
+    explorer = Explorer(ExplorationConfig(max_hold=2), spec, np.random.default_rng(0), always=True)
     holds = np.unique([explorer.next_action() for _ in range(6000)], return_counts=True)[1]
     assert np.mean(holds == 2) == pytest.approx(0.25 / 1.25, abs=0.02)
 
 
 def test_epsilon_is_the_share_taken_from_the_policy():
-    explorer = Explorer(ExplorationConfig(epsilon=0.1), 3, np.random.default_rng(0), always=False)
+    spec, rng = EnvSpec((1,), ("A", "B", "C")), np.random.default_rng(0)
+    explorer = Explorer(ExplorationConfig(epsilon=0.1), spec, rng, always=False)
     taken = [explorer.next_action() is not None for _ in range(4000)]
     assert np.mean(taken) == pytest.approx(0.1, abs=0.02)

@@ -64,7 +64,7 @@ def assert_dreams_the_game(model, game):
     columns = np.full(3, 2)
     state, imagine = watch(model, falling(game, columns, 1)), runtime.compiled(model.imagine)
     for row, actions in enumerate(plans.T, start=1):
-        state, reward, continuation = imagine(state, actions, tf.constant([0, row]))
+        state, reward, continuation, _ = imagine(state, actions, tf.constant([0, row]))
         columns = np.clip(columns + MOVES[actions], 0, CELLS - 1)
         np.testing.assert_array_equal(model.render(state), [game.frame(row, c) for c in columns])
         np.testing.assert_allclose(reward, MOVES[actions], atol=0.1)

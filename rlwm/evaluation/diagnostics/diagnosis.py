@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rlwm.core import progress
-from rlwm.core.types import Metrics
+from rlwm.core.types import EnvSpec, Metrics
 from rlwm.evaluation.diagnostics.actions import ActionDependence, action_dependence
 from rlwm.evaluation.diagnostics.clips import Clips
 from rlwm.evaluation.diagnostics.open_loop import FrameErrors, average, replay
@@ -16,16 +16,24 @@ from rlwm.evaluation.diagnostics.outcomes import (
 )
 from rlwm.evaluation.diagnostics.probe import Probe
 from rlwm.evaluation.diagnostics.returns import PolicyReturns
+from rlwm.evaluation.diagnostics.vectors import VectorErrors, replay_vectors
 
 # Rewards are rare, and judging them needs no frame to be drawn.
 _OUTCOME_CLIPS_PER_CLIP = 4
+_LOGGED_CURVES = (
+    "moving_pixel_error",
+    "observation_error",
+    "copy_last_error",
+    "objects_in_place",
+    "psnr",
+)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     rewarded_steps: int
     """In all of the experience."""
-    frames: FrameErrors
+    frames: FrameErrors | VectorErrors
     outcomes: Outcomes
     cumulative_reward: list[CumulativeReward]
     """At a quarter of the horizon and at all of it, as SimPLe measures it."""
@@ -46,12 +54,12 @@ class Diagnosis:
 
     def metrics(self) -> Metrics:
         """The few figures that are logged at each iteration."""
-        frames, total, rewards = self.frames, self.cumulative_reward[-1], self.outcomes.rewards
-        figures = {
-            "moving_pixel_error": average(frames.moving_pixel_error),
-            "copy_last_error": average(frames.copy_last_error),
-            "objects_in_place": average(frames.objects_in_place),
-            "psnr": average(frames.psnr),
+        curves, total, rewards = (
+            vars(self.frames),
+            self.cumulative_reward[-1],
+            self.outcomes.rewards,
+        )
+        figures = {name: average(curves[name]) for name in _LOGGED_CURVES if name in curves} | {
             "action_effect": self.action_dependence.effect if self.action_dependence else None,
             "cumulative_reward_accuracy": total.accuracy,
             "dreamed_return": total.dreamed,
@@ -64,14 +72,18 @@ class Diagnosis:
 
 
 def diagnose(
-    probe: Probe, held_out: Clips, action_count: int, clips: int, *, thorough: bool
+    probe: Probe, held_out: Clips, spec: EnvSpec, clips: int, *, thorough: bool
 ) -> Diagnosis:
     """Judge frames on the `clips` longest of `held_out`, which must not be empty."""
     longest, sample = held_out.longest(clips), held_out.sample(_OUTCOME_CLIPS_PER_CLIP * clips)
     steps = int(longest.lengths.sum() + sample.lengths.sum())
     held_out.source.encodings()  # Slow the first time, which would spoil the time left.
     with progress.task("Checking the model", steps, "steps") as advance:
-        frames, rewards = replay(probe, longest, advance, thorough=thorough)
+        frames, rewards = (
+            replay(probe, longest, advance, thorough=thorough)
+            if spec.observation_kind == "image"
+            else replay_vectors(probe, longest, advance)
+        )
         outcomes = predict_outcomes(probe, sample, advance)
     horizons = sorted({max(1, longest.horizon // 4), longest.horizon})
     return Diagnosis(
@@ -79,5 +91,5 @@ def diagnose(
         frames=frames,
         outcomes=outcomes,
         cumulative_reward=[cumulative_reward(rewards, horizon) for horizon in horizons],
-        action_dependence=action_dependence(probe, longest, action_count),
+        action_dependence=action_dependence(probe, longest, spec),
     )

@@ -8,6 +8,7 @@ from rlwm.evaluation.diagnostics.diagnosis import Diagnosis
 from rlwm.evaluation.diagnostics.open_loop import FrameErrors, average
 from rlwm.evaluation.diagnostics.outcomes import Detection
 from rlwm.evaluation.diagnostics.returns import PolicyReturns
+from rlwm.evaluation.diagnostics.vectors import VectorErrors
 
 _FIRST_STEPS = 4
 _POOR = 0.5  # A precision, a recall or a share of objects below this is a fault.
@@ -24,7 +25,10 @@ class Finding(NamedTuple):
 
 
 def findings(diagnosis: Diagnosis) -> list[Finding]:
-    found = [*_about_frames(diagnosis.frames)]
+    frames = diagnosis.frames
+    found = [
+        *(_about_frames(frames) if isinstance(frames, FrameErrors) else _about_vectors(frames))
+    ]
     if diagnosis.action_dependence:
         found += _about_actions(diagnosis.action_dependence)
     found += _about_rewards(diagnosis)
@@ -52,6 +56,19 @@ def _about_frames(frames: FrameErrors) -> Iterator[Finding]:
             f"The model is no better than copying the last frame: in the first steps {figures}.",
         )
     yield from _about_objects(frames)
+
+
+def _about_vectors(vectors: VectorErrors) -> Iterator[Finding]:
+    error = average(vectors.observation_error[:_FIRST_STEPS]) or 0
+    copying = average(vectors.copy_last_error[:_FIRST_STEPS])
+    if not copying:
+        yield Finding("nothing_moves", "Nothing moves in these clips, so frames cannot be judged.")
+    elif error >= _AS_BAD_AS_COPYING * copying:
+        yield Finding(
+            "no_better_than_copying",
+            "The model is no better than copying the last observation: in the first steps its "
+            f"error is {error:.3f}, and copying's is {copying:.3f}.",
+        )
 
 
 def _about_objects(frames: FrameErrors) -> Iterator[Finding]:
@@ -82,8 +99,8 @@ def _about_actions(actions: ActionDependence) -> Iterator[Finding]:
     if actions.effect < _NO_EFFECT:
         yield Finding(
             "ignores_actions",
-            f"The model ignores actions: other actions change {actions.effect:.1%} as many pixels "
-            "as really move. An agent cannot learn control in this dream.",
+            f"The model ignores actions: other actions change {actions.effect:.1%} as much "
+            "as really moves. An agent cannot learn control in this dream.",
         )
     elif actions.error > 0 and actions.error_with_other_actions <= actions.error * (1 + _NO_EFFECT):
         yield Finding(

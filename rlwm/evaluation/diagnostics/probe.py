@@ -24,7 +24,7 @@ class Probe:
 
     def observed(self, windows: Windows) -> Iterator[State]:
         """The states that real frames give: after the context, then after each of T targets."""
-        size, width = windows.action.shape
+        size, width = windows.valid.shape
         state = self.model.initial_state(size)
         for w in range(width):
             is_first = windows.is_first[:, w] | (w == 0)
@@ -34,17 +34,18 @@ class Probe:
 
     def dream(self, state: State, actions: Array, place: int) -> Iterator[Imagined]:
         """Take `actions` [B, T] and see no real frame. One `place` always gives the same noise."""
-        for t, action in enumerate(actions.T):
+        for t, action in enumerate(actions.swapaxes(0, 1)):
             after = self._step(state, action, tensor_seed("dream", place, t))
             state = after.state
             yield after
 
     def one_step_ahead(self, windows: Windows, place: int) -> Iterator[Imagined]:
         """Each target as it is predicted from the real frames before it."""
-        steps = zip(self.targets(windows.action).T, self.observed(windows), strict=False)
+        actions = self.targets(windows.action).swapaxes(0, 1)
+        steps = zip(actions, self.observed(windows), strict=False)
         for t, (action, state) in enumerate(steps):
             yield self._step(state, action, tensor_seed("one step", place, t))
 
     def _step(self, state: State, action: Array, seed: Array) -> Imagined:
-        state, reward, continuation = self._imagine(state, action, seed)
-        return Imagined(state, np.asarray(reward), np.asarray(continuation))
+        after = self._imagine(state, action, seed)
+        return Imagined(after.state, np.asarray(after.reward), np.asarray(after.continuation))

@@ -36,10 +36,10 @@ def policy_returns(
 ) -> PolicyReturns | None:
     """`played` must come from this very agent. None if it has fewer than two whole clips."""
     horizon, context = played.horizon, model.context
-    rollout = runtime.compiled(
-        functools.partial(imagine_rollout, model, agent, horizon=horizon, actions=action_count),
-        xla=False,  # It runs too few times to repay that.
+    imagine = functools.partial(
+        imagine_rollout, model, agent, horizon=horizon, actions=action_count, with_bonus=False
     )
+    rollout = runtime.compiled(imagine, xla=False)  # It runs too few times to repay XLA.
     pairs = []
     for place, batch in enumerate(played.batches()):
         dream = rollout(batch.source.windows(batch.anchors, 0), tensor_seed("returns", place))

@@ -66,10 +66,11 @@ class Session:
         if self._model:
             self._draws += 1
             seed = tensor_seed(self._seed, "play", self._draws)
-            self._dream_state, reward, goes_on = self._imagine(self._dream_state, actions, seed)
-            self._dreamed_return += float(reward[0])
+            after = self._imagine(self._dream_state, actions, seed)
+            self._dream_state = after.state
+            self._dreamed_return += float(after.reward[0])
             self.dream_steps += 1
-            self.ended = float(goes_on[0]) < 0.5
+            self.ended = float(after.continuation[0]) < 0.5
         if self._view != "dream":
             step = self._env.step(actions)
             self._see(step.final_observation, action, self._encoding[0])

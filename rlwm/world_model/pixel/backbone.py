@@ -30,11 +30,8 @@ class Backbone(Module):
         widths, grids = config.widths(), config.grids(*grid)
         top = widths[-1]
         self.code_shape = (*grids[-1], top)
-        small_bias = keras.initializers.RandomNormal(stddev=0.01)
-        self.embedding = Conv(input_channels, config.channels, 1, bias=small_bias)
-        self.position = self.cast(position_signal(*grid, config.channels))
         levels = list(zip(grids[:-1], pairwise(widths), strict=True))
-        self.down = [_DownBlock(config, fine_grid, *pair) for fine_grid, pair in levels]
+        self.encoder = _Encoder(config, levels, input_channels)
         self.action = Conditioning(config.channels, top)
         self.middle = [Conv(top, top, 3) for _ in range(config.middle_layers)]
         self.middle_norms = [layer_norm(top) for _ in self.middle[1:]]
@@ -44,10 +41,7 @@ class Backbone(Module):
         self, image: Tensor, action: Tensor, noise: Noise | None
     ) -> tuple[Tensor, list[Tensor]]:
         """The code [B, *code_shape], conditioned on the action, and the skips, finest first."""
-        x, skips = self.embedding(image) + self.position, []
-        for block in self.down:
-            skips.append(x)
-            x = block.shrink(x, noise)
+        x, skips = self.encoder.shrink(image, noise)
         return self.action.apply(x, action), skips
 
     def decode(
@@ -60,6 +54,26 @@ class Backbone(Module):
         for block, skip in zip(self.up, reversed(skips), strict=True):
             x = block.grow(x, skip, action, noise)
         return x
+
+
+class _Encoder(Module):
+    """The part that comes before the action. A level is a grid, with the widths on either side."""
+
+    def __init__(
+        self, config: BackboneConfig, levels: list[tuple[Grid, tuple[int, int]]], inputs: int
+    ) -> None:
+        super().__init__()
+        small_bias = keras.initializers.RandomNormal(stddev=0.01)
+        self.embedding = Conv(inputs, config.channels, 1, bias=small_bias)
+        self.position = self.cast(position_signal(*levels[0][0], config.channels))
+        self.down = [_DownBlock(config, grid, *widths) for grid, widths in levels]
+
+    def shrink(self, image: Tensor, noise: Noise | None) -> tuple[Tensor, list[Tensor]]:
+        x, skips = self.embedding(image) + self.position, []
+        for block in self.down:
+            skips.append(x)
+            x = block.shrink(x, noise)
+        return x, skips
 
 
 class _DownBlock(Module):

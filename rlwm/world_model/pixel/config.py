@@ -1,6 +1,6 @@
 """Settings of the pixel model. The defaults suit a CPU; `simple_paper` has the paper's sizes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
@@ -133,6 +133,8 @@ class ScheduledSamplingConfig(Settings):
 class PixelConfig(WorldModelConfig):
     """SimPLe's next-frame predictor (Kaiser et al. 2020)."""
 
+    action_kinds: ClassVar = ("discrete", "continuous")
+
     name: str = "pixel"
     context: PositiveInt = 4
     """Frames that start a dream, and that the agent sees."""
@@ -142,6 +144,8 @@ class PixelConfig(WorldModelConfig):
     """The newest frames that one prediction reads; null reads the whole context."""
     memory_channels: NonNegativeInt = 0
     """The width of a gated full-resolution state that sums up earlier frames; 0 has none."""
+    intrinsic_reward: NonNegativeFloat = 0.0
+    """Dreams pay the agent this much per 10 nats of doubt about a frame, and at most 1 a step."""
     backbone: BackboneConfig = BackboneConfig()
     pixels: PixelsConfig = PixelsConfig()
     heads: HeadsConfig = HeadsConfig()

@@ -14,8 +14,9 @@ from rlwm.world_model.frame_stack import FrameStack, push_frame
 from rlwm.world_model.layers import configured_precision
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.config import PixelConfig
+from rlwm.world_model.pixel.encoder import PixelEncoder
 from rlwm.world_model.pixel.frames import from_level, to_level
-from rlwm.world_model.pixel.network import Inputs, PixelNetwork
+from rlwm.world_model.pixel.network import Inputs, PixelNetwork, Prediction
 from rlwm.world_model.pixel.unroll import window_losses
 
 
@@ -23,6 +24,11 @@ class PixelState(NamedTuple):
     frames: Tensor  # [B, H, W, context * C] uint8, oldest first
     memory: Tensor  # [B, H, W, memory_channels] of the frames before the newest, if `dreaming`
     dreaming: Tensor  # [B] bool, whether the newest frame was imagined
+
+
+def intrinsic_reward(prediction: Prediction, scale: float) -> Tensor:
+    """SimPLe's bonus for going where the model is unsure, [B]."""
+    return tf.minimum(scale * prediction.doubt() / 10, 1.0)
 
 
 class PixelModel:
@@ -35,7 +41,7 @@ class PixelModel:
         with configured_precision():
             self.network = PixelNetwork(config, env_spec)
         self._stack = FrameStack(config.context, env_spec)
-        self.feature_spec = self._stack.feature_spec
+        self.feature_spec, self.stacked_frames = self._stack.feature_spec, config.context
         self._channels = env_spec.observation_shape[-1]
         levels = config.pixels.levels
         self._rounded = from_level(to_level(np.arange(256), levels), levels).numpy()
@@ -43,6 +49,10 @@ class PixelModel:
     @property
     def trainable_variables(self) -> Sequence[Any]:
         return self.network.trainable_variables
+
+    def encoder(self) -> PixelEncoder:
+        """A layer from features to a vector, made of this model's own weights."""
+        return PixelEncoder(self.network)
 
     def prepare(self, footage: Footage) -> None:
         """Everything here is learned by gradient, so there is nothing to prepare."""
@@ -76,7 +86,9 @@ class PixelModel:
         outcome = prediction.outcome
         expected = self.config.heads.dreamed_reward == "expected"
         reward = outcome.expected_reward() if expected else outcome.likeliest_reward()
-        return Imagined(after, reward, outcome.continuation())
+        scale = self.config.intrinsic_reward
+        bonus = intrinsic_reward(prediction, scale) if scale else None
+        return Imagined(after, reward, outcome.continuation(), bonus)
 
     def render(self, state: PixelState) -> Array:
         return np.asarray(state.frames)[..., -self._channels :]

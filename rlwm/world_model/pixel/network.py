@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from rlwm.core.types import EnvSpec, Tensor
+from rlwm.world_model.actions import action_vectors
 from rlwm.world_model.heads import Outcome, OutcomeHead
 from rlwm.world_model.layers import Conv, GatedMemory, Module, dense
 from rlwm.world_model.noise import Noise
@@ -13,6 +14,8 @@ from rlwm.world_model.pixel.backbone import Backbone
 from rlwm.world_model.pixel.config import PixelConfig
 from rlwm.world_model.pixel.frames import from_level, standardize
 from rlwm.world_model.pixel.latent import Latent, Posterior
+
+_CERTAIN_ENOUGH = 0.02  # nats
 
 
 class Inputs(NamedTuple):
@@ -29,6 +32,12 @@ class Prediction(NamedTuple):
         """The likeliest value of every pixel, [B, H, W, C] uint8."""
         index = tf.argmax(self.pixel_logits, -1, output_type=tf.int32)
         return from_level(index, self.pixel_logits.shape[-1])
+
+    def doubt(self) -> Tensor:
+        """How unlikely that frame is, [B]: nats beyond a small allowance, summed over values."""
+        logits = tf.cast(self.pixel_logits, tf.float32)
+        nats = tf.reduce_logsumexp(logits, -1) - tf.reduce_max(logits, -1)
+        return tf.reduce_sum(tf.nn.relu(nats - _CERTAIN_ENOUGH), (1, 2, 3))
 
 
 class PixelNetwork(Module):
@@ -88,8 +97,7 @@ class PixelNetwork(Module):
         return self._read_out(code, self.backbone.decode(code, skips, action, noise)), losses
 
     def _embed(self, action: Tensor) -> Tensor:
-        one_hot = tf.one_hot(action, self.env.action_count)
-        return self.actions(one_hot) * self.config.backbone.channels**0.5
+        return self.actions(action_vectors(action, self.env)) * self.config.backbone.channels**0.5
 
     def _image(self, inputs: Inputs) -> Tensor:
         frames = self.cast(standardize(inputs.frames))

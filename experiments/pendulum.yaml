@@ -1,0 +1,19 @@
+# Pendulum, whose actions are continuous. A Gaussian policy learns in the vector model's dream.
+extends: cartpole
+
+env:
+  id: Pendulum-v1
+  clip_rewards: false
+
+loop:
+  real_steps: 8000
+  dream_rollouts: 50
+  dream_batch_size: 128
+  dream_horizon: 32
+  exploration: {random_steps: 2000, max_hold: 16}
+
+agent:
+  gamma: 0.95
+  gae_lambda: 0.9
+  entropy_weight: 0
+  optimizer: {learning_rate: 3e-3, max_gradient_norm: null}

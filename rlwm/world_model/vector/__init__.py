@@ -1,0 +1,1 @@
+"""A world model for envs that observe a vector."""
