@@ -3,6 +3,7 @@
 .venv/bin/python scripts/write_settings_doc.py
 """
 
+import copy
 import inspect
 import json
 import types
@@ -46,11 +47,18 @@ def page() -> str:
 
 
 def component_sections(key: str) -> Iterator[str]:
+    """A component whose settings extend those of an earlier one shows only what differs."""
+    earlier: dict[type, tuple[str, list[str]]] = {}
     for name, entry in REGISTRIES[key].entries.items():
         default = " (the default)" if name == DEFAULT_NAMES[key] else ""
-        settings = rows(REGISTRIES[key].config_class(name), key)
-        others = (line for line in settings if not line.startswith(f"| `{key}.name`"))
-        yield section(f"`{key}.name: {name}`{default}", f"{entry.summary}.", others)
+        group, text = REGISTRIES[key].config_class(name), f"{entry.summary}."
+        lines = [line for line in rows(group, key) if not line.startswith(f"| `{key}.name`")]
+        earlier[group] = name, lines
+        if group.__base__ in earlier:
+            base_name, base_lines = earlier[group.__base__]
+            text += f" Its other keys are those of `{base_name}`."
+            lines = [line for line in lines if line not in base_lines]
+        yield section(f"`{key}.name: {name}`{default}", text, iter(lines))
 
 
 def section(title: str, text: str, table: Iterator[str]) -> str:
@@ -61,7 +69,8 @@ def section(title: str, text: str, table: Iterator[str]) -> str:
 
 def rows(group: type[Settings], prefix: str, defaults: Settings | None = None) -> Iterator[str]:
     """`defaults` is given where the holder of a group has its own defaults for it."""
-    for name, field in group.model_fields.items():
+    for name in group.model_fields:
+        field = described_field(group, name)
         key, nested = f"{prefix}.{name}", nested_settings(field.annotation)
         default = getattr(defaults, name, field.get_default(call_default_factory=True))
         if isinstance(default, Settings):
@@ -71,6 +80,14 @@ def rows(group: type[Settings], prefix: str, defaults: Settings | None = None) -
         yield row(key, field, default)
         if nested is not None and get_origin(field.annotation) not in (tuple, list):
             yield from rows(nested, key)
+
+
+def described_field(group: type[Settings], name: str) -> FieldInfo:
+    """A subclass that only changes a default keeps its base's description."""
+    field = copy.copy(group.model_fields[name])
+    inherited = (getattr(base, "model_fields", {}).get(name) for base in group.__mro__)
+    field.description = next((f.description for f in inherited if f and f.description), None)
+    return field
 
 
 def row(key: str, field: FieldInfo, default: Any) -> str:

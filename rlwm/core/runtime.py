@@ -87,6 +87,7 @@ class PerEncoding:
     """A compiled function that is traced afresh whenever a model's encodings change.
 
     A model whose tensor functions outlast some such changes says so with a `graph_version`.
+    A function that calls back into Python, as Dopamine's policies do, runs without XLA.
     """
 
     def __init__(self, model: Any, function: Callable[..., Any], *, xla: bool = True) -> None:
@@ -94,11 +95,19 @@ class PerEncoding:
         self._version: int | None = None
 
     def __call__(self, *arguments: Any) -> Any:
+        import tensorflow as tf
+
         version = getattr(self._model, "graph_version", self._model.encoding_version)
         if self._version != version:
             self._version = version
             self.graph = compiled(self._function, xla=self._xla)
-        return self.graph(*arguments)
+        try:
+            return self.graph(*arguments)
+        except tf.errors.InvalidArgumentError as error:
+            if not (self._xla and "PyFunc" in error.message and "XLA" in error.message):
+                raise
+        self._xla, self._version = False, None
+        return self(*arguments)
 
 
 @contextlib.contextmanager

@@ -6,24 +6,29 @@ from typing import Any
 import numpy as np
 
 from rlwm.core.errors import InputError
-from rlwm.core.types import Arrays
+from rlwm.core.types import Array, Arrays
 
 
 def to_arrays(variables: Sequence[Any]) -> Arrays:
     """Keyed by position, because Keras paths can repeat and depend on what was built before."""
-    return {f"{index:04d}": np.array(variable.numpy()) for index, variable in enumerate(variables)}
+    return {f"{index:04d}": np.array(variable) for index, variable in enumerate(variables)}
 
 
 def assign_arrays(variables: Sequence[Any], arrays: Arrays) -> None:
     """The inverse of `to_arrays`."""
+    for variable, value in zip(variables, checked_values(variables, arrays), strict=True):
+        variable.assign(value)
+
+
+def checked_values(variables: Sequence[Any], arrays: Arrays) -> list[Array]:
+    """The saved value of each variable."""
     values = [arrays[key] for key in sorted(arrays)]
     if [tuple(variable.shape) for variable in variables] != [value.shape for value in values]:
         raise InputError(
             "The saved weights do not fit the network that the config describes. "
             "Restore the config.yaml that the run was trained with."
         )
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
+    return values
 
 
 def nest(**groups: Arrays) -> Arrays:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlwm.agents.replay.config import ReplayAgentConfig
 from rlwm.core.config import OptimizerConfig
 from rlwm.core.progress import duration
-from rlwm.core.types import Cost
-from rlwm.envs.make import env_spec
+from rlwm.core.types import Cost, EnvSpec
 from rlwm.loop.config import Experiment
+from rlwm.loop.pairing import checked_spec
 from rlwm.loop.plan import Plan
+from rlwm.world_model.config import MODEL_FREE
 
 FLOAT_BYTES = 4
 LIBRARY_BYTES = 800_000_000  # Python, TensorFlow and the emulator, before any work.
@@ -61,7 +63,7 @@ class Estimate:
 
 
 def estimate(experiment: Experiment) -> Estimate:
-    plan, spec, loop = Plan(experiment), env_spec(experiment.env), experiment.loop
+    plan, spec, loop = Plan(experiment), checked_spec(experiment), experiment.loop
     known_model = experiment.world_model.cost(spec)
     known_agent = known_model and experiment.agent.cost(spec, known_model.feature_shape)
     model, agent = known_model or _NOTHING, known_agent or _NOTHING
@@ -69,14 +71,16 @@ def estimate(experiment: Experiment) -> Estimate:
 
     model_state = _state_bytes(model, experiment.world_model.training.optimizer)
     agent_state = _state_bytes(agent, getattr(experiment.agent, "optimizer", None))
-    frames = plan.total_real_steps * math.prod(spec.observation_shape)
+    if isinstance(experiment.agent, ReplayAgentConfig):
+        agent_state += FLOAT_BYTES * agent.parameters  # its target network
+    frames = plan.total_real_steps * _frame_bytes(spec)
+    compression = ATARI_COMPRESSION if spec.observation_kind == "image" else 1
     dream_features = (
         (loop.dream_horizon + 1) * loop.dream_batch_size * math.prod(model.feature_shape)
     )
     left_out = [f"the {name} (size unknown)" for name, cost in networks.items() if cost is None]
     if experiment.offline.source is not None:
         left_out.append("the other run's experience")
-    learns_from_real_steps = loop.real_rollout_steps is not None
     return Estimate(
         work=(
             f"{plan.iterations:,} iteration{'s' * (plan.iterations != 1)}, "
@@ -86,7 +90,8 @@ def estimate(experiment: Experiment) -> Estimate:
         parameters={name: cost.parameters for name, cost in networks.items() if cost},
         memory={
             "libraries": LIBRARY_BYTES,
-            "experience": frames / ATARI_COMPRESSION + plan.total_real_steps * model.encoding_bytes,
+            "experience": frames / compression + plan.total_real_steps * model.encoding_bytes,
+            "replay": _replay_bytes(experiment, plan, spec, model),
             "weights, optimizer state and gradients": (
                 model_state + agent_state + FLOAT_BYTES * (model.parameters + agent.parameters)
             ),
@@ -102,8 +107,7 @@ def estimate(experiment: Experiment) -> Estimate:
         compute={
             "fitting the world model": plan.total_model_updates * model.learning_flop,
             "dreaming": plan.total_dream_steps * (model.step_flop + agent.step_flop),
-            "the agent's learning": agent.learning_flop
-            * (plan.total_dream_steps + learns_from_real_steps * plan.total_real_steps),
+            "the agent's learning": agent.learning_flop * _lessons(experiment, plan),
         },
         left_out=tuple(left_out),
     )
@@ -118,6 +122,32 @@ def measure_flop_rate(size: int = 768, repeats: int = 3) -> float:
         np.matmul(matrix, matrix)
         seconds.append(time.perf_counter() - start)
     return 2 * size**3 / min(seconds)
+
+
+def _lessons(experiment: Experiment, plan: Plan) -> float:
+    """The steps that the agent learns from or, if it has a replay, its updates."""
+    agent, dreamed = experiment.agent, plan.total_dream_steps
+    real = 0 if experiment.loop.real_rollout_steps is None else plan.total_real_steps
+    if isinstance(agent, ReplayAgentConfig):
+        return real / agent.real_steps_per_update + dreamed / agent.dream_steps_per_update
+    return real + dreamed
+
+
+def _replay_bytes(experiment: Experiment, plan: Plan, spec: EnvSpec, model: Cost) -> float:
+    """Beside a world model, real frames are held anyway and only dreams add to them."""
+    agent, loop = experiment.agent, experiment.loop
+    if not isinstance(agent, ReplayAgentConfig):
+        return 0
+    if experiment.world_model.name == MODEL_FREE:
+        return min(agent.replay_capacity, plan.total_real_steps) * _frame_bytes(spec)
+    rollouts = max(map(plan.dream_rollouts, range(1, plan.iterations + 1)))
+    states = min(agent.replay_capacity, rollouts * loop.dream_batch_size * (loop.dream_horizon + 1))
+    is_vector = len(model.feature_shape) == 1
+    return states * (FLOAT_BYTES * model.feature_shape[0] if is_vector else _frame_bytes(spec))
+
+
+def _frame_bytes(spec: EnvSpec) -> int:
+    return math.prod(spec.observation_shape) * spec.observation_dtype.itemsize
 
 
 def _state_bytes(network: Cost, optimizer: OptimizerConfig | None) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rlwm.core.files import replacing
+from rlwm.core.replay import Replaying
 from rlwm.core.variables import group, nest
 from rlwm.experience.shards import read_shard, shard_path
 from rlwm.loop.build import Networks, build_experience, build_trainer
@@ -19,6 +20,7 @@ from rlwm.loop.inspection import Inspector
 from rlwm.loop.metrics_log import MetricsLog
 from rlwm.loop.plan import Plan
 from rlwm.loop.position import Position
+from rlwm.loop.real_states import RealStates
 from rlwm.loop.record import Record
 from rlwm.loop.run_folder import RunFolder
 from rlwm.loop.workers import CpuSeconds
@@ -43,6 +45,9 @@ class Session:
         fitted = experiment.world_model.name != MODEL_FREE
         self.trainer = build_trainer(experiment, networks.model) if fitted else None
         self.inspector = Inspector(experiment, networks, self.experience) if fitted else None
+        self.replaying = networks.agent if isinstance(networks.agent, Replaying) else None
+        if self.replaying is not None:
+            self._open_replay(self.replaying)
         self.position = Position()
         self.record = Record(folder, networks.device)
         self._metrics = MetricsLog(folder)
@@ -64,6 +69,8 @@ class Session:
         self.networks.set_arrays(checkpoint.arrays)
         if self.trainer is not None:
             self.trainer.set_arrays(group(checkpoint.arrays, "trainer"))
+        if self.replaying is not None:
+            self.replaying.set_replay(group(checkpoint.arrays, "replay"))
         self._load_shards()
         where = (
             "after" if self.position.phase == "end" else f"at the {self.position.phase} phase of"
@@ -93,6 +100,13 @@ class Session:
             behind_model = theirs.real_steps + theirs.borrowed_real_steps
             self.position.borrowed_real_steps += behind_model - self._steps_shared(lender, theirs)
 
+    def _open_replay(self, agent: Replaying) -> None:
+        model, stride = self.networks.model, self.experiment.loop.real_rollout_steps or 0
+        # Envs take turns in the store, so a frame's context lies about this much further back.
+        reach = (model.context + stride) * self.experiment.env.num_envs
+        self.experience.hold(agent.replay_capacity + 2 * reach)
+        agent.open_replay(RealStates(self.experience, model), getattr(model, "stacked_frames", 1))
+
     def _steps_shared(self, other: RunFolder, its_position: Position) -> int:
         steps = 0
         for number in range(1, min(self.position.shards, its_position.shards) + 1):
@@ -101,11 +115,18 @@ class Session:
                 steps += sum(int((~piece.rows["is_first"]).sum()) for piece in read_shard(ours))
         return steps
 
+    def forget_dreams(self) -> None:
+        """Dreams are replayed only while the model that dreamed them stays as it is."""
+        if self.replaying is not None:
+            self.replaying.forget_dreams()
+
     def save(self) -> None:
         self.count_cpu()
         arrays = self.networks.get_arrays()
         if self.trainer is not None:
             arrays |= nest(trainer=self.trainer.get_arrays())
+        if self.replaying is not None:
+            arrays |= nest(replay=self.replaying.get_replay())
         self.folder.checkpoints.save(Checkpoint(self.position, arrays), self.experiment.checkpoint)
         self._last_saved = time.monotonic()
         self.publish()
@@ -143,8 +164,7 @@ class Session:
         return self._cpu_counted - before
 
     def _load_shards(self) -> None:
-        for number in range(1, self.position.shards + 1):
-            self.experience.store.add(read_shard(shard_path(self.folder.experience_path, number)))
+        self.experience.store.add(self.folder.read_experience(self.position.shards))
 
 
 def _link_or_copy(original: Path, copy: Path) -> None:

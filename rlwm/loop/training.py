@@ -37,10 +37,12 @@ def train(session: Session, workers: Workers) -> None:
                 position.enter("dream")
             case "dream":
                 phases.dream(session, workers.dreamer)
+                session.forget_dreams()
                 _sum_up(session, interim)
                 position.enter("end")
         interim.settle()
-        session.save()
+        if position.phase == "end" or session.trainer is not None:  # Else only playing was work.
+            session.save()
     _score(session, workers.evaluator)
 
 

@@ -1,0 +1,1 @@
+"""Dopamine's DQN and Rainbow, which need the `dopamine` extra."""

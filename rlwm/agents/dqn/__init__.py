@@ -1,0 +1,1 @@
+"""Deep Q-learning, with the parts of Rainbow as options."""

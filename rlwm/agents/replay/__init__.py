@@ -1,0 +1,1 @@
+"""What agents that learn action values from past steps share."""
