@@ -4,10 +4,10 @@ env:
   num_envs: 4
 
 loop:
-  real_steps: 12_000
+  real_steps: 16_000
   real_steps_per_iteration: 2000
   model_updates: 1000
-  dream_rollouts: 20
+  dream_rollouts: 40
   dream_batch_size: 64
   dream_horizon: 64
 
@@ -16,10 +16,11 @@ world_model:
 
 agent:
   name: ppo
+  advantage_floor: 1
   passes: 2
   minibatch_size: 512
   final_rate_share: 0.1
-  optimizer: {learning_rate: 2e-3}
+  optimizer: {learning_rate: 2e-3, max_gradient_norm: null}  # The value's gradient would set the norm.
   network: {tower_units: [64, 64], init_gain: 1}
 
 evaluation:

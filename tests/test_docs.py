@@ -5,8 +5,10 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import rlwm
 from rlwm.cli.main import main
 from rlwm.loop.run_folder import RunFolder
 
@@ -31,13 +33,29 @@ def test_offline_work(tmp_path, monkeypatch):
     assert (record["iteration"], record["real_steps"], record["model_updates"]) == (3, 0, 0)
 
 
-def test_a_readers_own_agent(tmp_path, monkeypatch):
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Saves the files of extending.md, and gives its commands: for the env, agent and model."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("bandit.py").write_text(blocks("extending.md", "python")[0])
-    run(blocks("extending.md", "sh")[-1])
-    assert RunFolder("runs/bandit").latest_checkpoint().arrays["agent/values"].any()
-    assert main(["evaluate", "runs/bandit"]) == 2
+    for text in blocks("extending.md", "python") + blocks("extending.md", "yaml"):
+        Path(text.split()[1]).write_text(text)
+    return blocks("extending.md", "sh")
+
+
+def test_a_readers_own_agent(examples):
+    run(examples[1])
+    assert RunFolder("runs/agent").latest_checkpoint().arrays["agent/values"].any()
+    assert main(["evaluate", "runs/agent"]) == 2
+
+
+@pytest.mark.parametrize(("example", "folder"), [(0, "runs/env"), (2, "runs/model")])
+def test_an_agent_learns_in_a_readers_own_env_and_model(examples, example, folder):
+    run(examples[example])
+    trained = rlwm.load(folder, allow_plugins=True)
+    constant = [lambda features, a=a: np.full(len(features), a) for a in range(3)]
+    baselines = [trained.evaluate(agent=agent).mean for agent in ("random", *constant)]
+    assert trained.scores["mean"] > 15 > 2 * max(baselines)
 
 
 @pytest.mark.parametrize(

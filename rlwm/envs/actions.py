@@ -72,4 +72,6 @@ class ActionConverter:
     def __call__(self, action: Action) -> Any:
         if isinstance(self._space, spaces.Discrete):
             return int(self._space.start + action)
-        return np.array(action, self._space.dtype).reshape(self._space.shape)
+        # A bound that was rounded to float32 may lie just outside the env's own.
+        shaped = np.array(action, self._space.dtype).reshape(self._space.shape)
+        return shaped.clip(self._space.low, self._space.high)

@@ -1,7 +1,8 @@
 """A twin follows a real episode move by move, so that the real game can be copied at any point."""
 
+import contextlib
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -45,28 +46,25 @@ class GymnasiumTwin:
 
     def follow(self, action: int) -> Array:
         """It plays on in a copy, so that an env whose copies lose their state is found out."""
-        self._game = self._copied()
-        try:
+        with self._refusing_bad_copies():
+            self._game = copy.deepcopy(self._game)
             return self._game.step(action).observation
-        except Exception as error:
-            raise self._refusal(error) from error
 
     def copy(self, rng: np.random.Generator) -> Copy:
-        game = self._copied()
+        with self._refusing_bad_copies():
+            game = copy.deepcopy(self._game)
         game.env.unwrapped.np_random = rng
-        return game.step
+        return self._refusing_bad_copies()(game.step)
 
     def close(self) -> None:
         self._game.env.close()
 
-    def _copied(self) -> GymnasiumGame:
+    @contextlib.contextmanager
+    def _refusing_bad_copies(self) -> Iterator[None]:
         try:
-            return copy.deepcopy(self._game)
-        except (TypeError, copy.Error) as error:
-            raise self._refusal(error) from error
-
-    def _refusal(self, error: Exception) -> InputError:
-        return InputError(
-            f"{self._name} does not survive copy.deepcopy ({error}), so the planner cannot use "
-            "the emulator. Plan in the model."
-        )
+            yield
+        except Exception as error:
+            raise InputError(
+                f"A copy of {self._name}, made by copy.deepcopy, fails ({error!r}). "
+                "So the planner cannot use the emulator: plan in the model."
+            ) from error

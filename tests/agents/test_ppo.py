@@ -8,14 +8,15 @@ from rlwm.agents.ppo import PPO
 from rlwm.core.types import EnvSpec, Trajectory
 
 SPEC = EnvSpec((4, 4, 1), ("A", "B"))
+CONTINUOUS = EnvSpec((3,), ("gas", "wheel"), ((0, 10), (-1, 1)))
 SEED = np.array([1, 2], np.int32)
 HERE, THERE, ELSEWHERE = np.eye(3, dtype=np.float32)
 
 
-def agent(features=None, **settings):
+def agent(features=None, spec=SPEC, **settings):
     keras.utils.set_random_seed(0)
     fast = {"optimizer": {"learning_rate": 0.02}, "network": {"tower_units": (16,)}}
-    return PPO(PPOConfig(**fast | settings), SPEC, features or tf.TensorSpec([3], tf.float32))
+    return PPO(PPOConfig(**fast | settings), spec, features or tf.TensorSpec([3], tf.float32))
 
 
 def steps(features, reward, continuation, truncated=None, final=(), action=None, dreamed=False):
@@ -79,9 +80,29 @@ def test_a_restored_agent_makes_the_same_next_update():
     np.testing.assert_equal(first.get_arrays(), second.get_arrays())
 
 
+def test_a_gaussian_policy_finds_the_best_value_of_each_number():
+    ppo, rng = agent(spec=CONTINUOUS, entropy_weight=0), np.random.default_rng(0)
+    features, best = np.array([HERE] * 128), np.array([8, -0.5])
+    for _ in range(40):
+        action, log_prob = map(np.array, ppo.act(features, rng.random((128, 2), "f"), 1.0))
+        reward = -np.abs((action - best) / [5, 1]).sum(1)
+        trajectory = steps([features] * 2, [reward], np.zeros((1, 128)), action=action[None])
+        ppo.learn(trajectory._replace(log_prob=log_prob[None]), 0.0, SEED)
+    guess = ppo.act(features[:1], rng.random((1, 2), "f"), 0.0).action[0]
+    assert (np.abs(guess - best) < [0.75, 0.15]).all()
+
+
+def test_random_shifts_reach_the_update():
+    images = np.random.default_rng(0).integers(256, size=(2, 4, 6, 6, 1), dtype=np.uint8)
+    trajectory, spec = steps(images, [[1, 0, 0, 1]], [[0] * 4]), tf.TensorSpec([6, 6, 1], tf.uint8)
+    plain, shifted = (agent(spec, random_shift=n).learn(trajectory, 0.0, SEED) for n in (0, 2))
+    assert plain["value_loss"] != shifted["value_loss"]
+
+
+@pytest.mark.parametrize("spec", [SPEC, CONTINUOUS])
 @pytest.mark.parametrize(
     "features", [tf.TensorSpec([7], tf.float32), tf.TensorSpec([9, 6, 4], tf.uint8)]
 )
-def test_the_estimated_size_is_the_built_size(features):
-    ppo = agent(features)
-    assert ppo.config.cost(SPEC, tuple(features.shape)).parameters == ppo.network.count_params()
+def test_the_estimated_size_is_the_built_size(features, spec):
+    ppo = agent(features, spec)
+    assert ppo.config.cost(spec, tuple(features.shape)).parameters == ppo.network.count_params()

@@ -11,7 +11,7 @@ from rlwm.experience.pieces import ROW, into_pieces
 from rlwm.experience.shards import read_shard, write_shard
 from rlwm.experience.split import Part, parts
 from rlwm.experience.store import Store, TrainingFootage
-from rlwm.experience.windows import Signals, WindowSource
+from rlwm.experience.windows import FrameSource, Signals, WindowSource
 
 ENV, EPISODE, STEP, ACTION = range(4)
 NOTHING_HELD_OUT = ExperienceConfig(held_out_share=0)
@@ -130,6 +130,40 @@ def test_an_env_that_was_seeded_anew_ends_its_episode_as_truncated():
     history = store.history(0)
     assert (history.seeded_at, history.actions.tolist()) == (3, [3, 1])
     np.testing.assert_array_equal(history.frame, frames[2])
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(1, 9), st.integers(0, 20))
+def test_a_model_free_source_gives_every_frame_and_holds_only_the_newest(lengths, size, held):
+    source, (rows, frames) = (
+        FrameSource(Store(NOTHING_HELD_OUT), Counter(), RAW),
+        stream(0, lengths),
+    )
+    source.hold(held)
+    for start in range(0, len(rows), size):
+        source.store.add(into_pieces(0, rows[start : start + size], frames[start : start + size]))
+        newest = source.windows(np.arange(len(source.store)), 0).encoding[:, -1]
+        np.testing.assert_array_equal(newest, frames[: start + size])
+    assert len(source._ring) + len(source._encodings) == held
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(1, 9))
+def test_running_totals_do_not_depend_on_how_frames_arrive(lengths, size):
+    store, (rows, _) = filled([lengths], size=size).store, stream(0, lengths)
+    assert store.steps == store.rewarded_steps == sum(lengths)
+    assert store.episode_scores() == [length * (length + 1) / 2 for length in lengths]
+    assert store.episode_scores(since=lengths[0] + 1) == store.episode_scores()[1:]
+    np.testing.assert_array_equal(store.history(0).actions, rows["action"][~rows["is_first"]])
+
+
+def test_the_rows_are_seldom_copied_as_the_store_grows():
+    store, (rows, frames), copies = Store(NOTHING_HELD_OUT), stream(0, [9] * 50), 0
+    for n in range(len(rows)):
+        before = store.rows
+        store.add(into_pieces(0, rows[n : n + 1], frames[n : n + 1]))
+        copies += not np.shares_memory(before, store.rows)
+    assert copies < 20
 
 
 def test_a_shard_comes_back_whole_or_is_refused(tmp_path):

@@ -80,6 +80,17 @@ class SpriteGame:
         return sample
 
 
+class VectorSpriteGame(SpriteGame):
+    """The same game, observed as the square's row and column."""
+
+    def __init__(self, windy=False):
+        super().__init__(windy=windy)
+        self.spec = EnvSpec((2,), self.spec.action_names)
+
+    def frame(self, row, column):
+        return np.array([row, column], np.float32)
+
+
 def build(name, settings, spec, seed=0):
     """A registered model's settings, and the model."""
     keras.utils.set_random_seed(seed)
@@ -98,7 +109,7 @@ def fit(trainer, sample, updates):
 
 
 def watch(model, clips, state=None):
-    """The state after seeing the start of one episode per row. `clips` is [B, T, H, W, C]."""
+    """The state after seeing the start of one episode per row. `clips` is [B, T, ...]."""
     encodings = np.stack([model.encode(clip, None) for clip in clips])
     size = len(clips)
     state = model.initial_state(size) if state is None else state
@@ -109,5 +120,5 @@ def watch(model, clips, state=None):
 
 
 def falling(game, columns, steps):
-    """Clips [B, steps, H, W, C] in which the square falls straight down these columns."""
+    """Clips [B, steps, ...] in which the square falls straight down these columns."""
     return np.array([[game.frame(row, column) for row in range(steps)] for column in columns])

@@ -11,9 +11,19 @@ from rlwm.core.registry import WORLD_MODELS
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.schedules import Clock
 from rlwm.world_model.trainer import Trainer
-from tests.world_model.sprite import LEFT, RIGHT, STAY, SpriteGame, build, falling, fit, watch
+from tests.world_model.sprite import (
+    LEFT,
+    RIGHT,
+    STAY,
+    SpriteGame,
+    VectorSpriteGame,
+    build,
+    falling,
+    fit,
+    watch,
+)
 
-GAME = SpriteGame()
+GAMES = {"image": SpriteGame(), "vector": VectorSpriteGame()}
 SEED = tf.constant([1, 2])
 ACTIONS = tf.constant([STAY, LEFT, RIGHT])
 
@@ -42,7 +52,8 @@ VARIANTS = {
                 "optimizer": {"name": "adafactor", "learning_rate": 0.03},
             },
         },
-    )
+    ),
+    "vector-stacked": ("vector", {"context": 3}),
 }
 OBSERVERS = {name: (name, {}) for name in WORLD_MODELS.entries} | VARIANTS
 MODELS = [
@@ -52,8 +63,15 @@ MODELS = [
 ]
 
 
+class Prepared(NamedTuple):
+    game: SpriteGame
+    config: Any
+    model: Any
+
+
 class Trained(NamedTuple):
     label: str
+    game: SpriteGame
     config: Any
     model: Any
     trainer: Trainer
@@ -62,32 +80,38 @@ class Trained(NamedTuple):
 
 
 def prepared(label):
-    config, model = build(*OBSERVERS[label], GAME.spec)
+    name, settings = OBSERVERS[label]
+    game = GAMES[WORLD_MODELS.config_class(name).observation_kinds[0]]
+    config, model = build(name, settings, game.spec)
     if label in MODELS:
-        model.prepare(GAME)
-    return config, model
+        model.prepare(game)
+    return Prepared(game, config, model)
 
 
 @pytest.fixture(scope="module", params=OBSERVERS)
-def observer(request):
-    return prepared(request.param)[1]
+def untrained(request):
+    return prepared(request.param)
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def trained(request):
-    config, model = prepared(request.param)
+    game, config, model = prepared(request.param)
     trainer = Trainer(model, config.training)
-    history = fit(trainer, GAME.sampler(model), 150)
+    history = fit(trainer, game.sampler(model), 150)
     imagine = PerEncoding(model, model.imagine)
-    return Trained(request.param, config, model, trainer, history, imagine)
+    return Trained(request.param, game, config, model, trainer, history, imagine)
 
 
-def start(model, columns=(2, 4, 5)):
-    return watch(model, falling(GAME, columns, 3))
+def start(subject, columns=(2, 4, 5)):
+    return watch(subject.model, falling(subject.game, columns, 3))
+
+
+def parts(nest):
+    return [part for part in tf.nest.flatten(nest) if part is not None]
 
 
 def rows(nest, which):
-    return tf.nest.map_structure(lambda x: np.asarray(x)[which], nest)
+    return [np.asarray(part)[which] for part in parts(nest)]
 
 
 def layout(nest):
@@ -95,51 +119,57 @@ def layout(nest):
 
 
 def assert_same(first, second, tolerance=0.0):
-    tf.nest.map_structure(
-        lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=tolerance), first, second
-    )
+    tf.nest.assert_same_structure(first, second)
+    for a, b in zip(parts(first), parts(second), strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
 
 
-def test_state_keeps_one_layout_with_a_leading_batch_axis(observer):
-    state = start(observer)
+def test_state_keeps_one_layout_with_a_leading_batch_axis(untrained):
+    observer = untrained.model
+    state = start(untrained)
     assert layout(state) == layout(observer.initial_state(3))
     assert {part.shape[0] for part in tf.nest.flatten(state)} == {3}
 
 
-def test_features_fit_their_spec_and_tell_positions_apart(observer):
-    features = observer.features(start(observer))
+def test_features_fit_their_spec_and_tell_positions_apart(untrained):
+    observer = untrained.model
+    features = observer.features(start(untrained))
     assert observer.feature_spec.is_compatible_with(features[0])
     assert not np.array_equal(features[0], features[1])
 
 
-def test_an_episode_can_be_encoded_in_pieces(observer):
-    frames = GAME.episodes[0].frames
+def test_an_episode_can_be_encoded_in_pieces(untrained):
+    observer = untrained.model
+    frames = untrained.game.episodes[0].frames
     head = observer.encode(frames[:3], None)
     tail = observer.encode(frames[3:], head[-1])
     assert_same(np.concatenate([head, tail]), observer.encode(frames, None))
 
 
-def test_a_first_frame_erases_the_past_of_its_own_row_only(observer):
-    encoding = tf.constant(np.stack([observer.encode(GAME.frame(0, 6)[None], None)[0]] * 3))
+def test_a_first_frame_erases_the_past_of_its_own_row_only(untrained):
+    observer = untrained.model
+    encoding = tf.constant(
+        np.stack([observer.encode(untrained.game.frame(0, 6)[None], None)[0]] * 3)
+    )
 
     def after(state, is_first):
         return observer.observe(state, encoding, tf.zeros(3, tf.int32), tf.constant(is_first))
 
-    state = start(observer)
+    state = start(untrained)
     mixed = after(state, [True, False, False])
     assert_same(rows(mixed, 0), rows(after(observer.initial_state(3), [True] * 3), 0))
     assert_same(rows(mixed, [1, 2]), rows(after(state, [False] * 3), [1, 2]))
 
 
 def test_cost_describes_the_built_model(trained):
-    cost, model = trained.config.cost(GAME.spec), trained.model
+    cost, model = trained.config.cost(trained.game.spec), trained.model
     assert cost.parameters == sum(math.prod(v.shape) for v in model.trainable_variables)
     assert cost.feature_shape == tuple(model.feature_spec.shape)
-    assert cost.encoding_bytes == model.encode(GAME.episodes[0].frames, None)[0].nbytes
+    assert cost.encoding_bytes == model.encode(trained.game.episodes[0].frames, None)[0].nbytes
 
 
 def test_a_dreamed_state_has_the_form_of_a_real_one(trained):
-    state = start(trained.model)
+    state = start(trained)
     after = trained.imagine(state, ACTIONS, SEED)
     assert layout(after.state) == layout(state)
     assert layout([after.reward, after.continuation]) == ["float32(3,)"] * 2
@@ -147,7 +177,7 @@ def test_a_dreamed_state_has_the_form_of_a_real_one(trained):
 
 
 def test_imagining_is_pure_and_the_same_compiled_or_not(trained):
-    model, state = trained.model, start(trained.model)
+    model, state = trained.model, start(trained)
     weights = model.get_arrays()
     first = trained.imagine(state, ACTIONS, SEED)
     assert_same(trained.imagine(state, ACTIONS, SEED), first)
@@ -156,22 +186,25 @@ def test_imagining_is_pure_and_the_same_compiled_or_not(trained):
 
 
 def test_dreams_in_a_batch_do_not_affect_each_other(trained):
-    first = trained.imagine(start(trained.model, (2, 4, 5)), ACTIONS, SEED)
-    second = trained.imagine(start(trained.model, (2, 0, 7)), tf.constant([STAY] * 3), SEED)
+    first = trained.imagine(start(trained, (2, 4, 5)), ACTIONS, SEED)
+    second = trained.imagine(start(trained, (2, 0, 7)), tf.constant([STAY] * 3), SEED)
     assert_same(rows(first, 0), rows(second, 0), tolerance=1e-5)
 
 
 def test_a_real_episode_after_a_dream_starts_afresh(trained):
-    model, clips = trained.model, falling(GAME, (1, 3, 6), 2)
-    dreamed = trained.imagine(start(model), ACTIONS, SEED).state
+    model, clips = trained.model, falling(trained.game, (1, 3, 6), 2)
+    dreamed = trained.imagine(start(trained), ACTIONS, SEED).state
     assert_same(watch(model, clips, dreamed), watch(model, clips))
 
 
 def test_render_shows_the_frame_that_was_observed(trained):
-    pictures = trained.model.render(start(trained.model, (1, 4, 7)))
-    assert (pictures.dtype, pictures.shape) == (np.uint8, (3, *GAME.spec.observation_shape))
-    frames = falling(GAME, (1, 4, 7), 3)[:, -1].astype(int)
-    distances = np.abs(pictures[:, None] - frames[None]).sum((2, 3, 4))
+    pictures, spec = trained.model.render(start(trained, (1, 4, 7))), trained.game.spec
+    assert (pictures.dtype, pictures.shape) == (
+        spec.observation_dtype,
+        (3, *spec.observation_shape),
+    )
+    frames = falling(trained.game, (1, 4, 7), 3)[:, -1].astype(int)
+    distances = np.abs(pictures[:, None] - frames[None]).reshape(3, 3, -1).sum(-1)
     assert distances.argmin(1).tolist() == [0, 1, 2]
 
 
@@ -181,12 +214,12 @@ def test_training_lowers_the_loss(trained):
 
 
 def test_the_reward_is_that_of_the_action_just_taken(trained):
-    stay, left, right = trained.imagine(start(trained.model, (4, 4, 4)), ACTIONS, SEED).reward
+    stay, left, right = trained.imagine(start(trained, (4, 4, 4)), ACTIONS, SEED).reward
     assert left + 0.3 < stay < right - 0.3
 
 
 def test_the_loss_ignores_what_follows_an_episodes_end(trained):
-    windows = GAME.sampler(trained.model, seed=1)(32)
+    windows = trained.game.sampler(trained.model, seed=1)(32)
     beyond = ~windows.valid
     assert beyond.any() or trained.model.targets == 1
 
@@ -210,7 +243,7 @@ def test_an_update_repeats_exactly_after_a_restore(trained):
     weights, slots = model.get_arrays(), trainer.get_arrays()
 
     def update_and_restore():
-        trainer.fit(GAME.sampler(model, seed=2), [Clock(75, 150, 0.5)], SEED.numpy())
+        trainer.fit(trained.game.sampler(model, seed=2), [Clock(75, 150, 0.5)], SEED.numpy())
         updated = model.get_arrays()
         model.set_arrays(weights)
         trainer.set_arrays(slots)
@@ -222,8 +255,11 @@ def test_an_update_repeats_exactly_after_a_restore(trained):
 
 
 def test_saved_arrays_make_a_new_model_dream_the_same(trained):
-    _, restored = build(*OBSERVERS[trained.label], GAME.spec, seed=1)
+    _, restored = build(*OBSERVERS[trained.label], trained.game.spec, seed=1)
     restored.set_arrays(trained.model.get_arrays())
     assert all(array.dtype != object for array in restored.get_arrays().values())
-    dreams = [model.imagine(start(model), ACTIONS, SEED) for model in (trained.model, restored)]
+    dreams = [
+        m.imagine(start(trained._replace(model=m)), ACTIONS, SEED)
+        for m in (trained.model, restored)
+    ]
     assert_same(*dreams)

@@ -1,0 +1,48 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+from rlwm.envs.config import EnvConfig
+from rlwm.envs.make import make_env
+from rlwm.envs.twins import make_twin
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"game": "boxing", "color": "gray"},
+        {"game": "breakout", "height": 105, "width": 80, "fire_on_reset": True},
+        {"game": "pong", "sticky_actions": 0.25, "full_action_space": True, "max_pool": False},
+        {"id": "Acrobot-v1"},
+    ],
+    ids=lambda settings: next(iter(settings.values())),
+)
+def test_a_twin_and_its_copies_play_the_real_game(settings):
+    config, rng = EnvConfig(**settings), np.random.default_rng(0)
+    twin = make_twin(config)
+    with contextlib.closing(make_env(config, 1)) as env:
+        for seed in (3, 4):
+            np.testing.assert_array_equal(twin.reset(seed), env.reset([seed])[0])
+            copy = twin.copy(rng)
+            for action in rng.integers(env.spec.action_count, size=100).tolist():
+                twin.copy(rng)(0)  # Another copy's play must leave no trace.
+                real, copied = env.step(np.array([action])), copy(action)
+                np.testing.assert_array_equal(twin.follow(action), real.observation[0])
+                if not config.sticky_actions:
+                    np.testing.assert_equal(tuple(copied), tuple(field[0] for field in real))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"id": "rlwm/TicTacToe-v0"}, {"game": "boxing", "sticky_actions": 0.7}]
+)
+def test_a_copy_has_its_own_luck(settings):
+    twin = make_twin(EnvConfig(**settings))
+    twin.reset(0)
+
+    def future(seed):
+        copy = twin.copy(np.random.default_rng(seed))
+        return b"".join(copy(action).observation.tobytes() for action in (4, 3, 2, 5))
+
+    assert future(1) == future(1)
+    assert len({future(seed) for seed in range(6)}) > 2
