@@ -91,5 +91,7 @@ class RuntimeConfig(Settings):
     """The precision of the pixel model's layers. Weights and losses stay float32."""
     xla: bool = False
     """Compile with XLA. It speeds up small networks and GPUs, and slows large CPU convolutions."""
+    onednn: bool = False
+    """Use oneDNN on any x86 CPU. It speeds up large convolutions, and can slow small networks."""
     deterministic: bool = False
     """Use only repeatable GPU kernels. A CPU run repeats without it."""

@@ -35,7 +35,7 @@ class Planner(Settings):
 
     simulator: Literal["model", "emulator"] = "model"
     """Where rollouts are played: in the world model, or in copies of the real game."""
-    rollouts: PositiveInt = 16
+    rollouts: PositiveInt = 8
     """Rollouts after each possible action."""
     horizon: PositiveInt = 8
     """Steps in a rollout, the first action included."""

@@ -1,5 +1,7 @@
 """The last few frames as an agent's input. With no model on top, this is model-free training."""
 
+import math
+
 import tensorflow as tf
 
 from rlwm.core.types import Array, Arrays, EnvSpec, Tensor
@@ -8,10 +10,18 @@ from rlwm.world_model.config import ModelFreeConfig, stack_shape
 
 def push_frame(stack: Tensor, frame: Tensor, is_first: Tensor) -> Tensor:
     """Append `frame` [B, ..., C] to `stack` [B, ..., N * C], or fill it where `is_first` [B]."""
-    channels = frame.shape[-1]
-    shifted = tf.concat([stack[..., channels:], frame], -1)
-    filled = tf.concat([frame] * (stack.shape[-1] // channels), -1)
-    return tf.where(tf.reshape(is_first, [-1] + [1] * (len(frame.shape) - 1)), filled, shifted)
+    depth, channels = stack.shape[-1], frame.shape[-1]
+    kept = tf.range(depth)
+    chosen = tf.where(is_first[:, None], depth + kept % channels, kept + channels)
+    # Whole planes are copied several times as fast as single bytes along the last axis.
+    planes = tf.gather(tf.concat([_planes(stack), _planes(frame)], 1), chosen, batch_dims=1)
+    return tf.reshape(tf.transpose(planes, [0, 2, 1]), [-1, *stack.shape[1:]])
+
+
+def _planes(frames: Tensor) -> Tensor:
+    """[B, ..., C] to [B, C, pixels]."""
+    *grid, channels = frames.shape[1:]
+    return tf.transpose(tf.reshape(frames, [-1, math.prod(grid), channels]), [0, 2, 1])
 
 
 class FrameStack:

@@ -75,7 +75,7 @@ class VectorModel(FrameStack):
         frame = tf.clip_by_value(
             self._newest(state) + change * scales.change, scales.low, scales.high
         )
-        after = push_frame(state, frame, tf.constant([False]))
+        after = push_frame(state, frame, tf.zeros(tf.shape(frame)[:1], tf.bool))
         return Imagined(after, outcome.expected_reward(), outcome.continuation())
 
     def render(self, state: Tensor) -> Array:
