@@ -13,14 +13,19 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
-from rlwm.core.runtime import available_cores
+from rlwm.core.runtime import available_cores, banners_hidden
 from rlwm.loop.build import build_networks, local_workers
 from rlwm.loop.config import Experiment
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.run_folder import RunFolder
 
-UNTIMED_STEPS = 1024
-TIMED_STEPS = {"ppo": 4096, "dqn": 2048}
+
+class Steps(NamedTuple):
+    untimed: int
+    timed: int
+
+
+STEPS = {"ppo": Steps(2048, 4096), "dqn": Steps(512, 2048)}
 
 
 class Seconds(NamedTuple):
@@ -39,8 +44,8 @@ def since(start: Seconds) -> Seconds:
 def experiment_for(agent: str) -> Experiment:
     """`baseline_ppo`, or DQN with its network and the update rate of the DQN paper."""
     overrides: dict[str, Any] = {
-        "loop.real_steps": UNTIMED_STEPS + TIMED_STEPS[agent],
-        "loop.real_steps_per_iteration": TIMED_STEPS[agent],
+        "loop.real_steps": sum(STEPS[agent]),
+        "loop.real_steps_per_iteration": STEPS[agent].timed,
     }
     if agent == "dqn":
         overrides["loop.real_rollout_steps"] = 8
@@ -48,7 +53,7 @@ def experiment_for(agent: str) -> Experiment:
             "name": "dqn",
             "batch_size": 32,
             "real_steps_per_update": 4,
-            "warmup_steps": UNTIMED_STEPS - 128,
+            "warmup_steps": STEPS[agent].untimed - 128,
             "epsilon_decay_steps": 128,
             "target_period": 250,
             "optimizer": {"learning_rate": 1e-4},
@@ -65,7 +70,7 @@ def time_rlwm(agent: str) -> Seconds:
 
     with tempfile.TemporaryDirectory() as out, local_workers(experiment, networks) as workers:
         session = Session(experiment, RunFolder(out), networks, cpu_at_start=0)
-        for total in (UNTIMED_STEPS, experiment.loop.real_steps):
+        for total in (STEPS[agent].untimed, experiment.loop.real_steps):
             start = now()
             loop = experiment.loop.model_copy(update={"real_steps": total})
             session.experiment = experiment.model_copy(update={"loop": loop})
@@ -75,16 +80,17 @@ def time_rlwm(agent: str) -> Seconds:
             session.position.enter("end")
             session.save()
         seconds = since(start)
-        assert session.experience.store.steps == UNTIMED_STEPS + TIMED_STEPS[agent]
+        assert session.experience.store.steps == sum(STEPS[agent])
     return seconds
 
 
 def time_sb3(agent: str) -> Seconds:
-    import ale_py
-    import gymnasium
-    import torch
-    from stable_baselines3.common.env_util import make_atari_env
-    from stable_baselines3.common.vec_env import VecFrameStack
+    with banners_hidden():
+        import ale_py
+        import gymnasium
+        import torch
+        from stable_baselines3.common.env_util import make_atari_env
+        from stable_baselines3.common.vec_env import VecFrameStack
 
     torch.set_num_threads(available_cores())
     gymnasium.register_envs(ale_py)
@@ -92,11 +98,11 @@ def time_sb3(agent: str) -> Seconds:
     experiment = experiment_for(agent)
     env = VecFrameStack(make_atari_env("PongNoFrameskip-v4", experiment.env.num_envs, seed=0), 4)
     model = {"ppo": sb3_ppo, "dqn": sb3_dqn}[agent](experiment, env)
-    model.learn(UNTIMED_STEPS)
+    model.learn(STEPS[agent].untimed)
     start = now()
-    model.learn(TIMED_STEPS[agent], reset_num_timesteps=False)
+    model.learn(STEPS[agent].timed, reset_num_timesteps=False)
     seconds = since(start)
-    assert model.num_timesteps == UNTIMED_STEPS + TIMED_STEPS[agent]
+    assert model.num_timesteps == sum(STEPS[agent])
     return seconds
 
 
@@ -133,7 +139,7 @@ def sb3_dqn(experiment: Experiment, env: Any) -> Any:
         train_freq=rollout,
         gradient_steps=round(rollout * env.num_envs / agent.real_steps_per_update),
         target_update_interval=round(agent.target_period * agent.real_steps_per_update),
-        exploration_fraction=UNTIMED_STEPS / experiment.loop.real_steps,
+        exploration_fraction=STEPS["dqn"].untimed / experiment.loop.real_steps,
         exploration_final_eps=agent.final_epsilon,
         device="cpu",
     )
@@ -145,7 +151,7 @@ def main() -> None:
     )
     fresh = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as processes:
-        for agent, steps in TIMED_STEPS.items():
+        for agent, (_, steps) in STEPS.items():
             ours, peer = (processes.submit(side, agent).result() for side in (time_rlwm, time_sb3))
             print(
                 f"{agent}: rlwm {steps / ours.wall:.0f} ({steps / ours.cpu:.0f}), "

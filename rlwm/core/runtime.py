@@ -26,6 +26,8 @@ def start(config: RuntimeConfig, cpu_devices: int = 1) -> str:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Keep freed memory. Fresh pages for each large tensor cost a third of a large model's time.
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    if config.onednn:
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
     os.environ["KERAS_BACKEND"] = "tensorflow"
     with banners_hidden():
         import cv2

@@ -1,6 +1,6 @@
 """Variables as plain arrays, which is how they are saved and sent between processes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,11 @@ from rlwm.core.types import Array, Arrays
 
 def to_arrays(variables: Sequence[Any]) -> Arrays:
     """Keyed by position, because Keras paths can repeat and depend on what was built before."""
-    return {f"{index:04d}": np.array(variable) for index, variable in enumerate(variables)}
+    return numbered(variable.numpy() for variable in variables)
+
+
+def numbered(values: Iterable[Any]) -> Arrays:
+    return {f"{index:04d}": np.array(value) for index, value in enumerate(values)}
 
 
 def assign_arrays(variables: Sequence[Any], arrays: Arrays) -> None:

@@ -27,7 +27,16 @@ TINY_AGENT = {
     "target_period": 5,
     "epsilon_decay_steps": 200,
 }
-SMALL_CATCH = {"env.kwargs": {"size": 6}, "agent.gamma": 0.9, "agent.epsilon_decay_steps": 2000}
+SMALL_CATCH = {
+    "seed": 100,
+    "env.kwargs": {"size": 6},
+    "agent.gamma": 0.9,
+    "agent.epsilon_decay_steps": 2000,
+    "agent.final_epsilon": 0.2,
+    "agent.optimizer.learning_rate": 1e-3,
+    "evaluation.temperature": 0,
+    "evaluation.model_clips": 0,
+}
 MODES = {
     "model-free": {
         "world_model.name": "none",

@@ -16,7 +16,7 @@ from rlwm.agents.dopamine.library import dqn_agent, jax, networks, rainbow_agent
 from rlwm.agents.replay.agent import Fitted, ReplayAgent
 from rlwm.agents.replay.transitions import Transitions
 from rlwm.core.types import Array, Arrays, EnvSpec, Tensor
-from rlwm.core.variables import checked_values, to_arrays
+from rlwm.core.variables import checked_values, numbered
 
 _STATE = ("online_params", "target_network_params", "optimizer_state")
 _RMSPROP = {"beta2": 0.95, "centered": True}
@@ -70,7 +70,7 @@ class _Dopamine(ReplayAgent):
         self.dopamine._sync_weights()
 
     def get_weights(self) -> Arrays:
-        return to_arrays(jax.tree.leaves(self._state()))
+        return numbered(jax.tree.leaves(self._state()))
 
     def set_weights(self, arrays: Arrays) -> None:
         leaves, structure = jax.tree.flatten(self._state())

@@ -18,7 +18,7 @@ class DopamineOptimizerConfig(Settings):
     """`rmsprop` is centred and has a decay of 0.95, as in the DQN paper."""
     learning_rate: PositiveFloat = 5e-4
     """The constant rate."""
-    epsilon: PositiveFloat = 1.5e-4
+    epsilon: PositiveFloat = 1e-7
     """The floor under the gradient's size."""
 
 
