@@ -2,7 +2,6 @@
 
 import tensorflow as tf
 
-from rlwm.core.errors import InputError
 from rlwm.core.types import Tensor
 
 
@@ -17,11 +16,3 @@ def random_shift(images: Tensor, pixels: int, seed: Tensor) -> Tensor:
         sources = tf.clip_by_value(tf.range(size) + offsets[axis - 1], 0, size - 1)
         images = tf.gather(images, sources, axis=axis, batch_dims=1)
     return images
-
-
-def check_shiftable(features: tf.TensorSpec, pixels: int) -> None:
-    if pixels and features.shape.rank != 3:
-        raise InputError(
-            f"agent.random_shift={pixels} moves images, but the agent sees features of shape "
-            f"{tuple(features.shape)}. Set it to 0."
-        )

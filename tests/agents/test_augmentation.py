@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from rlwm.agents.augmentation import check_shiftable, random_shift
+from rlwm.agents.augmentation import random_shift
+from rlwm.agents.dqn.config import DQNConfig
 from rlwm.core.errors import InputError
+from rlwm.core.types import EnvSpec
 
 
 def test_each_image_is_a_crop_of_itself_with_its_edges_repeated_and_every_crop_occurs():
@@ -16,4 +17,4 @@ def test_each_image_is_a_crop_of_itself_with_its_edges_repeated_and_every_crop_o
 
 def test_vectors_cannot_be_shifted():
     with pytest.raises(InputError, match=r"agent\.random_shift"):
-        check_shiftable(tf.TensorSpec([7]), 4)
+        DQNConfig(random_shift=4).cost(EnvSpec((7,), ("A", "B")), (7,))

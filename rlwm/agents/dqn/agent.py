@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.agents import networks
-from rlwm.agents.augmentation import check_shiftable, random_shift
+from rlwm.agents.augmentation import random_shift
+from rlwm.agents.config import check_shiftable
 from rlwm.agents.dqn.config import DQNConfig
 from rlwm.agents.dqn.heads import Distribution, Mean
 from rlwm.agents.dqn.losses import importance, priority_of
@@ -26,7 +27,7 @@ _OUTPUT_GAIN = 0.1  # First targets are then made of rewards, not of the initial
 class DQN(ReplayAgent):
     def __init__(self, config: DQNConfig, env_spec: EnvSpec, feature_spec: tf.TensorSpec) -> None:
         super().__init__(config)
-        check_shiftable(feature_spec, config.random_shift)
+        check_shiftable(tuple(feature_spec.shape), config.random_shift)
         self.config = config
         self._head = Distribution(config.distribution) if config.distribution else Mean()
         self.network, self.target_network = (

@@ -4,7 +4,7 @@ import math
 
 from pydantic import NonNegativeInt
 
-from rlwm.agents.config import NetworkConfig, torso_sizes
+from rlwm.agents.config import NetworkConfig, check_shiftable, torso_sizes
 from rlwm.agents.replay.config import DistributionConfig, ReplayAgentConfig, StepCount
 from rlwm.core.config import OptimizerConfig
 from rlwm.core.types import Cost, EnvSpec
@@ -29,6 +29,7 @@ class DQNConfig(ReplayAgentConfig):
 
     def cost(self, env: EnvSpec, feature_shape: tuple[int, ...]) -> Cost:
         """Its `learning_flop` is that of one update."""
+        check_shiftable(feature_shape, self.random_shift)
         torso = torso_sizes(self.network, feature_shape)
         atoms = self.distribution.atoms if self.distribution else 1
         width = torso[-1][1] if torso else feature_shape[0]
