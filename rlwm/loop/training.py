@@ -41,7 +41,8 @@ def train(session: Session, workers: Workers) -> None:
                 _sum_up(session, interim)
                 position.enter("end")
         interim.settle()
-        if position.phase == "end" or session.trainer is not None:  # Else only playing was work.
+        # With no model the fit and dream phases are empty, so one checkpoint serves all three.
+        if session.trainer is not None or position.phase == "end":
             session.save()
     _score(session, workers.evaluator)
 
