@@ -79,6 +79,7 @@ class PPOConfig(AgentConfig):
     network: NetworkConfig = NetworkConfig()
 
     def cost(self, env: EnvSpec, feature_shape: tuple[int, ...]) -> Cost | None:
+        check_shiftable(feature_shape, self.random_shift)
         if self.encoder != "own":
             return None
         torso = torso_sizes(self.network, feature_shape)
@@ -92,6 +93,14 @@ class PPOConfig(AgentConfig):
             step_flop=forward,
             learning_flop=forward * (1 + 3 * self.passes),
             working_bytes=8 * self.minibatch_size * (activations + math.prod(feature_shape)),
+        )
+
+
+def check_shiftable(feature_shape: tuple[int, ...], pixels: int) -> None:
+    if pixels and len(feature_shape) != 3:
+        raise InputError(
+            f"agent.random_shift={pixels} moves images, but the agent sees features of shape "
+            f"{feature_shape}. Set agent.random_shift=0."
         )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.agents import categorical
-from rlwm.agents.augmentation import check_shiftable, random_shift
-from rlwm.agents.config import PPOConfig
+from rlwm.agents.augmentation import random_shift
+from rlwm.agents.config import PPOConfig, check_shiftable
 from rlwm.agents.gaussian import ClippedGaussian
 from rlwm.agents.networks import actor_critic
 from rlwm.agents.returns import advantages, standardized, survival
@@ -56,7 +56,7 @@ class PPO:
         feature_spec: tf.TensorSpec,
         encoder: keras.Layer | None = None,
     ) -> None:
-        check_shiftable(feature_spec, config.random_shift)
+        check_shiftable(tuple(feature_spec.shape), config.random_shift)
         self.config = config
         self.network = actor_critic(config.network, feature_spec, env_spec, encoder)
         self._policy: _Distribution = categorical

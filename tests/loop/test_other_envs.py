@@ -110,6 +110,7 @@ def test_what_cannot_work_is_refused(run, command, message, capsys):
         ("catch world_model.name=vector", "world_model.name=pixel"),
         ("pendulum agent.name=dqn", "agent.name=ppo"),
         ("cartpole evaluation.dream_video=true", "evaluation.dream_video=false"),
+        ("cartpole agent.random_shift=2", "agent.random_shift=0"),
         ("cartpole agent.encoder=shared", "agent.encoder=own"),
     ],
 )
