@@ -4,6 +4,7 @@ env:
   game: pong
   num_envs: 8
   color: gray
+  rewards: root
   life_loss_ends_episode: true
 
 loop:
@@ -26,13 +27,15 @@ world_model:
 agent:
   name: ppo
   gamma: 0.985
+  gae_lambda: 0.8
+  normalize_values: true
   advantage_floor: 0.01
   entropy_weight: 0.04
   final_entropy_share: 0.1
   passes: 2
   minibatch_size: 512
   final_rate_share: 0.3
-  optimizer: {learning_rate: 1e-3, epsilon: 1e-5}
+  optimizer: {learning_rate: 2e-3, epsilon: 1e-5}
   network: {init_gain: 1}
 
 checkpoint:

@@ -3,7 +3,7 @@ extends: cartpole
 
 env:
   id: Pendulum-v1
-  clip_rewards: false
+  rewards: raw
 
 loop:
   real_steps: 10_000

@@ -18,8 +18,9 @@ import numpy as np
 from rlwm.core.seeds import tensor_seed
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
+from rlwm.experience.footage import TrainingFootage
 from rlwm.experience.split import Part
-from rlwm.experience.store import Store, TrainingFootage
+from rlwm.experience.store import Store
 from rlwm.loop.build import build_experience, build_networks, local_workers
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.workers import DreamRequest, PlayRequest
@@ -91,7 +92,7 @@ def imagination_row(game: str) -> tuple[str, str]:
     with local_workers(experiment, networks) as workers:
         plays = workers.collector.play(PlayRequest(625, 0, True, None, None))
         experience.store.add(piece for play in plays for piece in play.pieces)
-        networks.model.prepare(TrainingFootage(experience.store))
+        networks.model.prepare(TrainingFootage(experience))
         anchors = experience.anchors(Part.TRAINING)
         starts = np.random.default_rng(0).choice(anchors, loop.dream_batch_size)
         requests = [DreamRequest(experience.windows(starts, 0), tensor_seed(0))] * 5

@@ -63,6 +63,8 @@ class PPOConfig(AgentConfig):
     """That bonus falls linearly over the run to this share of itself."""
     value_weight: NonNegativeFloat = 1.0
     """The weight of the squared value error."""
+    normalize_values: bool = False
+    """Learn large values in units of their running size, so that one setting suits any reward."""
     advantage_floor: PositiveFloat = 1e-8
     """Advantages are divided by their deviation, or by this if it is larger."""
     passes: PositiveInt = 3

@@ -29,7 +29,7 @@ def actor_critic(
     parameters = dense(env.action_count, _POLICY_GAIN)(policy)
     if env.action_kind == "continuous":
         parameters = _GaussianHead(env.action_count)(parameters)
-    return keras.Model(inputs, [parameters, dense(1, 1.0)(value)])
+    return keras.Model(inputs, [parameters, ValueHead(name="value")(value)])
 
 
 def inputs_for(features: tf.TensorSpec) -> tuple[Tensor, Tensor]:
@@ -54,6 +54,26 @@ def dense(units: int, gain: float, activation: str | None = None) -> keras.Layer
     return keras.layers.Dense(
         units, activation, kernel_initializer=keras.initializers.Orthogonal(gain)
     )
+
+
+class ValueHead(keras.Layer):
+    """A linear output times a scale, which can change without changing any value.
+
+    This is the scaling half of Pop-Art (van Hasselt et al. 2016).
+    """
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self._linear = dense(1, 1.0)
+        self._linear.build(shape)
+        self.scale = self.add_weight((), "ones", trainable=False, autocast=False)
+
+    def call(self, x: Tensor) -> Tensor:
+        return self._linear(x) * self.scale
+
+    def rescale(self, scale: Tensor) -> None:
+        for weight in self._linear.weights:
+            weight.assign(weight * (self.scale / scale))
+        self.scale.assign(scale)
 
 
 class _GaussianHead(keras.Layer):

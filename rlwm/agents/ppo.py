@@ -19,6 +19,7 @@ from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, T
 from rlwm.core.variables import assign_arrays, to_arrays
 
 _FIGURES = ("policy_loss", "value_loss", "entropy", "kl")
+_RESCALING_RATE = 0.1
 _VALUED_AT_ONCE = 2**24  # numbers of input, which bounds the memory of a long trajectory
 
 
@@ -59,6 +60,7 @@ class PPO:
         check_shiftable(tuple(feature_spec.shape), config.random_shift)
         self.config = config
         self.network = actor_critic(config.network, feature_spec, env_spec, encoder)
+        self._value_head = self.network.get_layer("value")
         self._policy: _Distribution = categorical
         if env_spec.action_kind == "continuous":
             self._policy = ClippedGaussian(*env_spec.action_range)
@@ -104,6 +106,10 @@ class PPO:
     ) -> Tensor:
         self._optimizer.learning_rate.assign(rate)
         steps = self._steps(trajectory, final_values)
+        if self.config.normalize_values:
+            typical = tf.sqrt(tf.reduce_mean(steps.weight * tf.square(steps.target)))
+            scale = self._value_head.scale
+            self._value_head.rescale(scale + _RESCALING_RATE * (tf.maximum(typical, 1) - scale))
         size, passes = steps.action.shape[0], self.config.passes
         per_pass = max(1, round(size / self.config.minibatch_size))
         shuffled = tf.argsort(tf.random.stateless_uniform([passes, size], seed))
@@ -164,7 +170,7 @@ class PPO:
             parameters, value = self.network(features)
             log_ratio = self._policy.log_prob(parameters, batch.action) - batch.log_prob
             policy_loss = -mean(clipped_objective(tf.exp(log_ratio), batch.advantage, config.clip))
-            value_loss = mean(tf.square(value[:, 0] - batch.target))
+            value_loss = mean(tf.square((value[:, 0] - batch.target) / self._value_head.scale))
             entropy = mean(self._policy.entropy(parameters))
             loss = policy_loss + config.value_weight * value_loss - bonus * entropy
         variables = self.network.trainable_variables

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from rlwm.core.types import (
     Array,
     Arrays,
+    Clip,
     Decision,
     EnvSpec,
     Imagined,
@@ -42,8 +43,8 @@ class Footage(Protocol):
     def __len__(self) -> int:
         """The number of frames."""
 
-    def clips(self) -> Iterator[tuple[Array, Array]]:
-        """Runs of consecutive frames [T, ...] with the actions [T] that led to them."""
+    def clips(self) -> Iterator[Clip]:
+        """All of it, in the order of its arrival."""
 
 
 class Observer(Protocol):
@@ -87,7 +88,11 @@ class Observer(Protocol):
 
 
 class WorldModel(Observer, Protocol):
-    """A learned simulator. Built as `Class(config, env_spec)`, with all its weights."""
+    """A learned simulator. Built as `Class(config, env_spec)`, with all its weights.
+
+    With an attribute `ending_lead = N`, its windows show each episode as ended N steps early,
+    unless a reward is still to come. That suits games which count a death after its animation.
+    """
 
     targets: int
     """How many frames follow the context in a training window."""

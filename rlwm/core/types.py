@@ -22,6 +22,7 @@ State: TypeAlias = Any
 Action: TypeAlias = int | Array
 ObservationKind: TypeAlias = Literal["image", "vector"]
 ActionKind: TypeAlias = Literal["discrete", "continuous"]
+RewardForm: TypeAlias = Literal["clipped", "root", "raw"]
 
 
 def frame_dtype(shape: tuple[int, ...]) -> np.dtype[Any]:
@@ -83,6 +84,15 @@ class Step(NamedTuple):
     def of_rows(cls, rows: "Iterable[Step]") -> "Step":
         """A batch, from the steps of single envs."""
         return cls(*map(np.array, zip(*rows, strict=True)))
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Consecutive frames of one episode, each with what led to it."""
+
+    frames: Array  # [T, ...]
+    actions: Array  # [T]
+    endings: Array  # [T] bool, where the episode ended for the agent
 
 
 class Windows(NamedTuple):

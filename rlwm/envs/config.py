@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from rlwm.core.settings import Settings
+from rlwm.core.types import RewardForm
 from rlwm.envs.games import canonical_game
 
 ATARI_ONLY = (
@@ -34,8 +35,9 @@ class EnvConfig(Settings):
     """Frames are area-resized to this width; null keeps the game's own."""
     color: Literal["rgb", "gray"] = "rgb"
     """Whether colour frames are turned into one grey channel."""
-    clip_rewards: bool = True
-    """Learn from rewards clipped to [-1, 1]. Scores are always raw."""
+    rewards: RewardForm = "clipped"
+    """Learn from rewards clipped to [-1, 1], from their signed square roots, or as they are.
+    Scores are always raw."""
     life_loss_ends_episode: bool = False
     """Learn as if a lost life ended the episode. The game plays on, and scores cover all of it."""
     max_episode_frames: int = Field(default=108_000, ge=1, lt=2**31)

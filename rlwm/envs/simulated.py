@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from rlwm.core.hashing import uniform
 from rlwm.core.protocols import Agent, Observer, WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import generator, tensor_seed
@@ -36,7 +37,7 @@ def imagine_rollout(
     """`horizon` steps of the agent in the dream, from real `starts`. A pure tensor function."""
     state, size = observed_state(model, starts), starts.action.shape[0]
     seeds = tf.random.experimental.stateless_split(seed, horizon + 1)
-    noise = tf.random.stateless_uniform([horizon, size, actions], seeds[horizon], 1e-7, 1.0)
+    noise = uniform([horizon, size, actions], seeds[horizon])
     kinds = (model.feature_spec.dtype, starts.action.dtype, tf.float32, tf.float32, tf.float32)
 
     def step(t: Tensor, state: State, tapes: list[Tensor]) -> tuple[Tensor, State, list[Tensor]]:

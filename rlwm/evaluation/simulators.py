@@ -73,7 +73,7 @@ class EmulatorSimulator:
 
     def __init__(self, config: EnvConfig, rollout_player: Player) -> None:
         self._config, self._player = config, rollout_player
-        self._signals = Signals(config.clip_rewards, config.life_loss_ends_episode)
+        self._signals = Signals(config.rewards, config.life_loss_ends_episode)
         self._twins: dict[int, Twin] = {}
 
     def rollouts(self, player: Player, row: int, game: Game, trials: Trials) -> Rollouts:

@@ -12,7 +12,7 @@ from rlwm.core.types import Array, frame_dtype
 from rlwm.experience.column import Column
 from rlwm.experience.config import ExperienceConfig
 from rlwm.experience.pieces import ROW, Piece
-from rlwm.experience.split import Part, parts
+from rlwm.experience.split import parts
 
 
 class History(NamedTuple):
@@ -143,18 +143,3 @@ class Store:
             if ended[row]:
                 self._endings.append((start + row, stream.score))
                 stream.score = 0.0
-
-
-class TrainingFootage:
-    """The training part of a store, as `WorldModel.prepare` sees it."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __len__(self) -> int:
-        return int(np.count_nonzero(self._store.part == Part.TRAINING))
-
-    def clips(self) -> Iterator[tuple[Array, Array]]:
-        for start, frames in self._store.runs():
-            if self._store.part[start] == Part.TRAINING:
-                yield frames, self._store.rows["action"][start : start + len(frames)]

@@ -6,22 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlwm.core.protocols import Observer
-from rlwm.core.types import Array, Windows, frame_dtype
+from rlwm.core.types import Array, RewardForm, Windows, frame_dtype
 from rlwm.experience.split import Part
 from rlwm.experience.store import Store
 
 Rows = Array | Mapping[str, Array]  # stored rows, or the fields of a step
 
 
+def in_form(reward: Array, form: RewardForm) -> Array:
+    """Raw rewards, of any shape, as they are learned from."""
+    match form:
+        case "clipped":
+            return np.clip(reward, -1, 1)
+        case "root":
+            return np.sign(reward) * np.sqrt(np.abs(reward))
+        case "raw":
+            return reward.copy()
+
+
 @dataclass(frozen=True)
 class Signals:
     """How what happened in the game becomes what models and agents learn from."""
 
-    clip_rewards: bool
+    rewards: RewardForm
     life_loss_ends_episode: bool
 
     def reward(self, rows: Rows) -> Array:
-        return np.clip(rows["reward"], -1, 1) if self.clip_rewards else rows["reward"].copy()
+        return in_form(rows["reward"], self.rewards)
 
     def continuation(self, rows: Rows) -> Array:
         ends = rows["terminated"] | (rows["life_lost"] & self.life_loss_ends_episode)
@@ -70,7 +81,7 @@ class WindowSource:
             encoding=self._encodings_of(numbers),
             action=rows["action"].copy(),
             reward=self.signals.reward(rows),
-            continuation=self.signals.continuation(rows),
+            continuation=self.signals.continuation(rows) * ~self._doomed(numbers),
             is_first=rows["is_first"].copy(),
             valid=valid,
         )
@@ -97,6 +108,18 @@ class WindowSource:
 
     def _encodings_of(self, numbers: Array) -> Array:
         return self.encodings()[numbers]
+
+    def _doomed(self, numbers: Array) -> Array:
+        """Which frames are within the model's `ending_lead` of an ending, with no reward left."""
+        lead, store = getattr(self._observer, "ending_lead", 0), self.store
+        if not lead:
+            return np.zeros(numbers.shape, bool)
+        doomed = self.signals.continuation(store.rows) == 0
+        earliest = np.flatnonzero(doomed)
+        for _ in range(lead):
+            earliest = store.previous[earliest[store.rows["reward"][earliest] == 0]]
+            doomed[earliest] = True
+        return doomed[numbers]
 
 
 class FrameSource(WindowSource):

@@ -79,7 +79,7 @@ def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":
 
 def build_experience(experiment: Experiment, observer: Observer) -> WindowSource:
     """An empty store, seen through `observer`."""
-    signals = Signals(experiment.env.clip_rewards, experiment.env.life_loss_ends_episode)
+    signals = Signals(experiment.env.rewards, experiment.env.life_loss_ends_episode)
     source = FrameSource if experiment.world_model.name == MODEL_FREE else WindowSource
     return source(Store(experiment.experience), observer, signals)
 

@@ -163,10 +163,10 @@ class Experiment(Settings):
 
     @model_validator(mode="after")
     def _model_can_dream_the_rewards(self) -> Self:
-        if not self.env.clip_rewards and self.world_model.reward_bounds == (-1, 1):
+        if self.env.rewards != "clipped" and self.world_model.reward_bounds == (-1, 1):
             raise ValueError(
-                "env.clip_rewards is false, but this world model would still dream clipped "
-                "rewards. Widen them, such as world_model.reward_values=[-100,-1,0,1,10,100]."
+                f"env.rewards is {self.env.rewards}, but this world model would still dream "
+                "clipped ones. Widen them, such as world_model.reward_values=[-100,-1,0,1,10,100]."
             )
         return self
 

@@ -13,9 +13,9 @@ from rlwm.core.errors import RunError
 from rlwm.core.schedules import Clock
 from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.types import Array, Metrics, Trajectory, Windows
+from rlwm.experience.footage import TrainingFootage
 from rlwm.experience.shards import shard_path, write_shard
 from rlwm.experience.split import Part
-from rlwm.experience.store import TrainingFootage
 from rlwm.loop.recording import real_trajectory
 from rlwm.loop.session import Session
 from rlwm.loop.workers import Collector, Dreamer, DreamRequest, PlayRequest
@@ -102,7 +102,7 @@ def fit(session: Session) -> None:
 def _update_model(session: Session, trainer: Trainer, updates: int) -> None:
     position, total = session.position, session.plan.total_model_updates
     if position.done == 0:
-        trainer.model.prepare(TrainingFootage(session.experience.store))
+        trainer.model.prepare(TrainingFootage(session.experience))
     anchors, seed = _training_anchors(session), session.experiment.seed
     with progress.task(_label(session, "fitting"), updates, "updates", position.done) as advance:
         while position.done < updates:

@@ -38,7 +38,7 @@ def play_in_window(
             view,
             seed=seed,
             temperature=experiment.evaluation.temperature,
-            clip_rewards=experiment.env.clip_rewards,
+            rewards=experiment.env.rewards,
         )
         controls.play(session, window, fps, record)
     if video:

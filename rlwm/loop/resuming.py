@@ -77,7 +77,7 @@ def _check_source(experiment: Experiment, key: str, source: RunFolder) -> None:
     sections = ("env.", "world_model.", "experience.") if key == "offline.model" else ("env.",)
     ignored: tuple[str, ...] = ("env.num_envs", "world_model.training.")
     if key != "offline.model":  # The experience holds raw rewards and lives.
-        ignored += ("env.clip_rewards", "env.life_loss_ends_episode")
+        ignored += ("env.rewards", "env.life_loss_ends_episode")
     refused = {
         name: values
         for name, values in _changes(source, experiment).items()

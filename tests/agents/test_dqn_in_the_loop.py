@@ -8,7 +8,7 @@ from rlwm.cli.main import main
 from rlwm.core import runtime
 from rlwm.core.config import RuntimeConfig
 from rlwm.core.replay import stacked
-from rlwm.experience.store import TrainingFootage
+from rlwm.experience.footage import TrainingFootage
 from rlwm.loop.build import build_experience, build_networks, local_workers
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.real_states import RealStates
@@ -41,7 +41,7 @@ def test_the_real_replay_follows_a_new_encoding():
     model, experience, seen = played({"world_model.name": "objects"}, steps=300)
     states, numbers = RealStates(experience, model), np.arange(9)
     np.testing.assert_allclose(states.features(numbers), seen[:9], atol=1e-5)
-    model.prepare(TrainingFootage(experience.store))
+    model.prepare(TrainingFootage(experience))
     after = states.features(numbers)
     assert not np.allclose(after, seen[:9], atol=1e-3)
     fresh = build_experience(load_experiment("catch"), model)

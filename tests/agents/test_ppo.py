@@ -33,8 +33,8 @@ def steps(features, reward, continuation, truncated=None, final=(), action=None,
     )
 
 
-def value_after_learning(trajectory):
-    ppo = agent(gamma=0.5, passes=20, final_rate_share=0)
+def value_after_learning(trajectory, **settings):
+    ppo = agent(gamma=0.5, passes=20, final_rate_share=0, **settings)
     for round_ in range(20):
         ppo.learn(trajectory, round_ / 20, SEED)
     return float(ppo.network(HERE[None])[1][0, 0])
@@ -50,6 +50,19 @@ def test_a_truncated_step_is_valued_by_its_true_last_features():
 def test_the_end_of_a_dream_bootstraps():
     trajectory = steps([[HERE], [HERE]], [[1]], [[1]], dreamed=True)
     assert value_after_learning(trajectory) == pytest.approx(1 / (1 - 0.5), abs=0.05)
+
+
+def test_a_large_value_is_reached_only_if_values_are_normalised():
+    trajectory = steps([[HERE], [HERE]], [[5000]], [[0]])
+    assert value_after_learning(trajectory, normalize_values=True) == pytest.approx(5000, rel=0.05)
+    assert value_after_learning(trajectory) < 2500
+
+
+def test_a_new_scale_changes_no_value():
+    ppo = agent()
+    before = float(ppo.value(HERE[None])[0])
+    ppo.network.get_layer("value").rescale(40.0)
+    assert float(ppo.value(HERE[None])[0]) == pytest.approx(before) != 0
 
 
 @pytest.mark.parametrize(("dreamed", "value"), [(True, 1), (False, 3)])
@@ -105,4 +118,5 @@ def test_random_shifts_reach_the_update():
 )
 def test_the_estimated_size_is_the_built_size(features, spec):
     ppo = agent(features, spec)
-    assert ppo.config.cost(spec, tuple(features.shape)).parameters == ppo.network.count_params()
+    built = sum(np.prod(weight.shape) for weight in ppo.network.trainable_weights)
+    assert ppo.config.cost(spec, tuple(features.shape)).parameters == built

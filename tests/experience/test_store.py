@@ -7,15 +7,16 @@ from hypothesis import strategies as st
 
 from rlwm.core.errors import InputError
 from rlwm.experience.config import ExperienceConfig
+from rlwm.experience.footage import TrainingFootage
 from rlwm.experience.pieces import ROW, into_pieces
 from rlwm.experience.shards import read_shard, write_shard
 from rlwm.experience.split import Part, parts
-from rlwm.experience.store import Store, TrainingFootage
-from rlwm.experience.windows import FrameSource, Signals, WindowSource
+from rlwm.experience.store import Store
+from rlwm.experience.windows import FrameSource, Signals, WindowSource, in_form
 
 ENV, EPISODE, STEP, ACTION = range(4)
 NOTHING_HELD_OUT = ExperienceConfig(held_out_share=0)
-RAW = Signals(clip_rewards=False, life_loss_ends_episode=False)
+RAW = Signals(rewards="raw", life_loss_ends_episode=False)
 
 
 class Counter:
@@ -77,11 +78,27 @@ def test_windows_stay_in_one_episode_line_up_and_hold_each_step_once(lengths, si
 
 
 def test_signals_clip_rewards_and_end_at_a_lost_life():
-    source = filled([[4]], signals=Signals(clip_rewards=True, life_loss_ends_episode=True))
+    source = filled([[4]], signals=Signals(rewards="clipped", life_loss_ends_episode=True))
     windows = source.windows(np.array([2]), targets=1)
     assert windows.reward.tolist() == [[0, 1, 1, 1]]
     assert windows.continuation.tolist() == [[1, 1, 0, 1]]
     assert source.store.episode_scores() == [1 + 2 + 3 + 4]
+
+
+def test_root_rewards_keep_their_sign():
+    assert in_form(np.array([-4.0, 0, 1, 100]), "root").tolist() == [-2, 0, 1, 10]
+
+
+@pytest.mark.parametrize(
+    ("rewarded_step", "goes_on"),
+    [(1, [1, 1, 1, 0, 0, 0, 0]), (5, [1, 1, 1, 1, 1, 0, 0]), (6, [1, 1, 1, 1, 1, 1, 0])],
+)
+def test_an_ending_comes_early_by_the_models_lead_but_cuts_off_no_reward(rewarded_step, goes_on):
+    store, observer = filled([[6]]).store, Counter()
+    store.rows["reward"] = np.arange(7) == rewarded_step
+    observer.ending_lead = 3
+    windows = WindowSource(store, observer, RAW).windows(np.array([2]), targets=4)
+    assert windows.continuation.tolist() == [goes_on]
 
 
 def test_held_out_frames_and_their_neighbours_never_feed_training():
@@ -95,7 +112,7 @@ def test_held_out_frames_and_their_neighbours_never_feed_training():
     training, held_out = seen(Part.TRAINING), seen(Part.HELD_OUT)
     prepared = {
         (int(frame[0, ENV, 0]), int(frame[0, STEP, 0]))
-        for frames, _ in TrainingFootage(source.store).clips()
+        for frames in (clip.frames for clip in TrainingFootage(source).clips())
         for frame in frames
     }
     assert len(held_out) == 80

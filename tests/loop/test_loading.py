@@ -98,8 +98,14 @@ def test_run_folders_are_relative_to_the_file_that_names_them(tmp_path):
         ("loop.real_steps: 2", "loop.real_steps=2 is less than one step for each"),
         ("loop.dream_horizon: 0", "loop.dream_horizon: must be greater than 0"),
         ("loop.compute: .nan", "loop.compute: must be a finite number"),
-        ("env.clip_rewards: no", "env.clip_rewards: expected true or false, got 'no'"),
-        ("env.clip_rewards: off", "env.clip_rewards: expected true or false, got 'off'"),
+        (
+            "env.life_loss_ends_episode: no",
+            "env.life_loss_ends_episode: expected true or false, got 'no'",
+        ),
+        (
+            "env.life_loss_ends_episode: off",
+            "env.life_loss_ends_episode: expected true or false, got 'off'",
+        ),
         ("env.color: grey", "env.color: 'grey' is not a choice. Did you mean 'gray'?"),
         ("env.game: brekout", "env.game: 'brekout' is not an Atari game. Did you mean 'breakout'"),
         ("env: pong", "env: this is a section. Did you mean env.game=pong?"),

@@ -12,7 +12,7 @@ import numpy as np
 from rlwm.core.registry import WORLD_MODELS
 from rlwm.core.schedules import Clock
 from rlwm.core.seeds import tensor_seed
-from rlwm.core.types import EnvSpec, Windows
+from rlwm.core.types import Clip, EnvSpec, Windows
 
 STAY, LEFT, RIGHT = range(3)
 MOVES = np.array([0, -1, 1])
@@ -54,7 +54,7 @@ class SpriteGame:
         return len(self.episodes) * self.cells
 
     def clips(self):
-        return iter(self.episodes)
+        return (Clip(f, a, np.arange(len(a)) == len(a) - 1) for f, a in self.episodes)
 
     def sampler(self, model, seed=0):
         """A function from a count to that many training windows for `model`."""

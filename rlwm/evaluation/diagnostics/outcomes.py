@@ -72,8 +72,8 @@ def detection(predicted: Array, real: Array, values: Array) -> Detection:
 
 
 def reward_unit(real: Array) -> float:
-    """The smallest reward that occurs, and at most 1. Half of it counts as predicting one."""
-    return float(np.abs(real[real != 0]).min(initial=1))
+    """The smallest reward that occurs, or else 1. Half of it counts as predicting one."""
+    return float(np.abs(real[real != 0]).min()) if real.any() else 1.0
 
 
 def reward_detections(predicted: Array, real: Array) -> dict[str, Detection]:

@@ -7,8 +7,9 @@ import numpy as np
 from rlwm.core.protocols import Agent, BatchEnv, Observer, WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import generator, integer_seed, tensor_seed
-from rlwm.core.types import Array, State, Tensor
+from rlwm.core.types import Array, RewardForm, State, Tensor
 from rlwm.evaluation.panels import Panel, comparison, picture
+from rlwm.experience.windows import in_form
 
 View = Literal["both", "dream", "real"]
 
@@ -25,14 +26,14 @@ class Session:
         *,
         seed: int,
         temperature: float,
-        clip_rewards: bool,
+        rewards: RewardForm,
     ) -> None:
         self.action_names = env.spec.action_names
         self._env, self._observer, self._agent, self._view = env, observer, agent, view
         self._model = None if view == "real" else cast(WorldModel, observer)
         self._seed, self._temperature = seed, np.array(temperature, np.float32)
         # Beside the dream, real rewards are counted as the model learned them.
-        self._reward_limit = 1 if clip_rewards and self._model else np.inf
+        self._rewards: RewardForm = rewards if self._model else "raw"
         self._observe = PerEncoding(observer, observer.observe)
         self._choose = PerEncoding(observer, self._chosen_action)
         if self._model:
@@ -74,8 +75,7 @@ class Session:
         if self._view != "dream":
             step = self._env.step(actions)
             self._see(step.final_observation, action, self._encoding[0])
-            limit = self._reward_limit
-            self._real_return += float(np.clip(step.reward[0], -limit, limit))
+            self._real_return += float(in_form(step.reward, self._rewards)[0])
             self.ended = bool(step.ended[0])
 
     def agents_action(self) -> int:

@@ -7,19 +7,16 @@ import numba
 import numpy as np
 
 from rlwm.core.protocols import Footage
-from rlwm.core.types import Array
+from rlwm.core.types import Array, Clip
 from rlwm.world_model.objects.blobs import AREA, BLOB, LABEL, ROW, START, STOP, X0, X1, find_blobs
+from rlwm.world_model.objects.control import LOOK_BACK
 from rlwm.world_model.objects.tracking import read_only
 
 _SAMPLE_FRAMES = 5000
 _EXCERPT_FRAMES = 16
+_SAMPLE_ENDINGS = 48
 _LARGE_AREA_SHARE = 0.02
 _SMALLEST_LARGE_AREA = 32
-
-
-class Clip(NamedTuple):
-    frames: Array  # [T, H, W] grey
-    actions: Array  # [T]
 
 
 class Census(NamedTuple):
@@ -43,19 +40,27 @@ def to_gray(frames: Array) -> Array:
     return np.average(frames, -1, weights).astype(np.uint8)
 
 
-def sample(footage: Footage, palette: Array) -> list[Clip]:
-    """Excerpts spread evenly over the footage. Notes each grey level's colour in `palette`."""
-    share, owed, clips = min(1.0, _SAMPLE_FRAMES / max(len(footage), 1)), 0.0, []
-    for frames, actions in footage.clips():
-        for start in range(0, len(frames), _EXCERPT_FRAMES):
-            excerpt = frames[start : start + _EXCERPT_FRAMES]
-            owed += share * len(excerpt)
+def sample(footage: Footage, palette: Array) -> tuple[list[Clip], list[Array]]:
+    """Grey excerpts spread evenly over the footage, and the frames before its first endings.
+
+    Notes each grey level's colour in `palette`.
+    """
+    share, owed = min(1.0, _SAMPLE_FRAMES / max(len(footage), 1)), 0.0
+    excerpts: list[Clip] = []
+    last_moments: list[Array] = []
+    for clip in footage.clips():
+        for start in range(0, len(clip.frames), _EXCERPT_FRAMES):
+            part = slice(start, start + _EXCERPT_FRAMES)
+            owed += share * len(frames := clip.frames[part])
             if owed > 0:
-                owed -= len(excerpt)
-                gray = np.array(to_gray(excerpt))
-                palette[gray[0]] = excerpt[0]
-                clips.append(Clip(gray, actions[start : start + _EXCERPT_FRAMES]))
-    return clips
+                owed -= len(frames)
+                gray = np.array(to_gray(frames))
+                palette[gray[0]] = frames[0]
+                excerpts.append(Clip(gray, clip.actions[part], clip.endings[part]))
+        for stop in 1 + np.flatnonzero(clip.endings):
+            if stop >= LOOK_BACK and len(last_moments) < _SAMPLE_ENDINGS:
+                last_moments.append(np.array(to_gray(clip.frames[stop - LOOK_BACK : stop])))
+    return excerpts, last_moments
 
 
 def take_census(clips: list[Clip]) -> Census:

@@ -29,10 +29,12 @@ class ObjectsConfig(WorldModelConfig):
     """Below 1, dreams favour each object's likelier outcomes."""
     spread: NonNegativeFloat = 0.0
     """The share of an outcome's predicted spread that dreams sample; 0 takes its centre."""
-    reward_values: tuple[float, ...] = (-1.0, 0.0, 1.0)
-    """Rewards are predicted as a mix of these. Add larger ones if `env.clip_rewards` is off."""
+    reward_values: tuple[float, ...] = (-32.0, -4.0, -1.0, 0.0, 1.0, 4.0, 16.0, 128.0)
+    """Rewards are predicted as a mix of these. They must span the rewards that are learned from."""
     signal_weight: NonNegativeFloat = 3.0
     """The weight of the reward and episode-end losses, against one object's motion."""
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    """The share of their inputs that the reward and episode-end heads do without in training."""
     training: TrainingConfig = TrainingConfig(
         batch_size=128,
         updates_per_call=100,
@@ -62,20 +64,20 @@ class ObjectsConfig(WorldModelConfig):
     def cost(self, env: EnvSpec) -> Cost:
         """With every slot in use. Most games need far fewer."""
         self.check(env)
-        units, actions = self.units, layout.action_code_size(env.action_count)
+        units = self.units
         each_object = [
             (layout.object_input_size(self.neighbours), units),
             *[(units, units)] * self.blocks,
             (units, layout.object_output_size(self.outcomes)),
         ]
         once = [
-            (self.slots * layout.SUMMARY + layout.CONTEXT * actions, units),
+            (layout.overview_size(env.action_count), units),
             (units, units),
             (2 * units, units),
             (units, len(self.reward_values) + 1),
         ]
         flop = 2.0 * (self.slots * sum(map(math.prod, each_object)) + sum(map(math.prod, once)))
-        embeddings = self.slots * (units + layout.IDENTITY)
+        embeddings = self.slots * units
         activations = self.slots * sum(inputs + outputs for inputs, outputs in each_object)
         return Cost(
             parameters=embeddings + sum((i + 1) * o for i, o in (*each_object, *once)),

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from rlwm.core.types import Array
 from rlwm.world_model.objects.census import Census
-from rlwm.world_model.objects.scene import NO_KIND, Lookup
+from rlwm.world_model.objects.scene import NO_KIND, Lookup, plain_lookup
 
 _STILL_SHARE = 0.85  # A pixel that shows one level this often is scenery.
 _JOINING_SIDE = 7  # Visited pixels this close belong to one area.
@@ -52,7 +52,7 @@ def find_kinds(census: Census, known_homes: Array) -> Kinds:
         kinds = kind_of_label[labels[level][tuple(nearest)]]
         plane[census.levels[level]] = len(planes)
         planes.append(np.where(scenery[level] | (distance > _REACH), np.int8(NO_KIND), kinds))
-    lookup = Lookup(plane, np.stack(planes), np.zeros(len(areas), np.int32))
+    lookup = plain_lookup(plane, np.stack(planes), len(areas))
     homes = np.array([(census.levels[area.level], *area.home) for area in areas], np.int32)
     return Kinds(lookup, homes.reshape(-1, 3))
 

@@ -3,9 +3,13 @@
 import math
 
 # AGE counts the steps since the object was last seen, so 0 is visible. A hidden object keeps its
-# last box. LEAN is the centre of mass less the box's centre, in half pixels, plus LEAN_ZERO.
-AGE, LEFT, TOP, WIDTH, HEIGHT, LEAN_X, LEAN_Y = range(7)
-ATTRIBUTES = 7
+# last box. SHADE numbers its main colour. LEAN is the centre of mass less the box's centre, in
+# half pixels, plus LEAN_ZERO.
+AGE, SHADE, LEFT, TOP, WIDTH, HEIGHT, LEAN_X, LEAN_Y = range(8)
+ATTRIBUTES = 8
+VALUES = ATTRIBUTES - LEFT  # the attributes that are measured in pixels
+SHADE_BITS = 4
+SHADES = 2**SHADE_BITS
 OLDEST = 255
 LEAN_ZERO = 128
 LARGEST_SIDE = 255  # Attributes are bytes.
@@ -18,8 +22,9 @@ RADAR_BINS = 5
 
 BUTTONS = ("UP", "DOWN", "LEFT", "RIGHT", "FIRE")
 # Numbers that describe one object, as the functions of the same names in `views` make them.
-SUMMARY, DETAIL, OFFSET = 9, 27, 7
-IDENTITY = 4  # learned numbers that tell a neighbour which slot it is looking at
+SUMMARY, DETAIL, OFFSET, BUSTLE = 9 + SHADE_BITS, 27, 7, 3
+RELATION = OFFSET + SUMMARY - 2
+AGENT_NEIGHBOURS = 3
 
 
 def grid_shape(frame_shape: tuple[int, ...]) -> tuple[int, int]:
@@ -34,16 +39,20 @@ def action_code_size(action_count: int) -> int:
     return action_count + len(BUTTONS)
 
 
+def overview_size(action_count: int) -> int:
+    return CONTEXT * action_code_size(action_count) + SUMMARY + BUSTLE
+
+
 def object_input_size(neighbours: int) -> int:
-    relations = (1 + neighbours) * (OFFSET + SUMMARY - 2 + IDENTITY)
-    return SUMMARY + DETAIL + relations + (2 * OBJECT_REACH + 1) ** 2
+    return SUMMARY + DETAIL + (1 + neighbours) * RELATION + (2 * OBJECT_REACH + 1) ** 2
 
 
 def object_output_size(outcomes: int) -> int:
-    """Each outcome's odds, centres, spreads and share of velocity; vanishing; cleared cells."""
-    return outcomes * (1 + 2 * (ATTRIBUTES - 1) + 2) + 1 + (2 * OBJECT_REACH + 1) ** 2
+    """Each outcome's odds, centres, spreads and share of velocity; vanishing; shade; cells."""
+    return outcomes * (1 + 2 * VALUES + 2) + 1 + SHADES + (2 * OBJECT_REACH + 1) ** 2
 
 
 def feature_size(slots: int, action_count: int) -> int:
     around_avatar = DETAIL + RADAR_BINS**2 + (2 * AGENT_REACH + 1) ** 2 + 9
+    around_avatar += AGENT_NEIGHBOURS * RELATION
     return slots * (SUMMARY + OFFSET) + around_avatar + 2 * action_code_size(action_count)

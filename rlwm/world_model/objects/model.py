@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from rlwm.core.hashing import uniform
 from rlwm.core.protocols import Footage
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
@@ -16,7 +17,7 @@ from rlwm.world_model.objects.cells import Cells
 from rlwm.world_model.objects.census import to_gray
 from rlwm.world_model.objects.config import ObjectsConfig
 from rlwm.world_model.objects.features import agent_features
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CONTEXT, LEAN_ZERO, LEFT
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CONTEXT, LEAN_ZERO, LEFT, SHADE, VALUES
 from rlwm.world_model.objects.network import ObjectNetwork, Prediction
 from rlwm.world_model.objects.painting import paint
 from rlwm.world_model.objects.scene import Scene, blank_scene
@@ -42,14 +43,14 @@ class ObjectModel:
     def __init__(self, config: ObjectsConfig, env_spec: EnvSpec) -> None:
         config.check(env_spec)
         self.config, self.network = config, ObjectNetwork(config, env_spec)
-        self.encoding_version = self._surveyed_frames = 0
+        self.encoding_version = self.ending_lead = self._surveyed_frames = 0
         size = layout.feature_size(config.slots, env_spec.action_count)
         self.feature_spec = tf.TensorSpec([size], tf.float32)
         self._screen = np.array(env_spec.observation_shape[1::-1], np.float32)
         self._cells = Cells(layout.grid_shape(env_spec.observation_shape))
         buttons = [[button in name for button in layout.BUTTONS] for name in env_spec.action_names]
         self._action_codes = np.hstack([np.eye(env_spec.action_count), buttons]).astype(np.float32)
-        self._usual = tf.Variable(tf.zeros([config.slots, ATTRIBUTES - 1]), trainable=False)
+        self._usual = tf.Variable(tf.zeros([config.slots, VALUES]), trainable=False)
         self._adopt(blank_scene(env_spec.observation_shape))
 
     @property
@@ -65,7 +66,7 @@ class ObjectModel:
         if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
             return
         room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
-        scene, coverage = survey(self.scene, footage, room)
+        scene, coverage, self.ending_lead = survey(self.scene, footage, room)
         self._adopt(scene)
         self._surveyed_frames = len(footage)
         self.encoding_version += 1
@@ -115,14 +116,14 @@ class ObjectModel:
     def imagine(self, state: ObjectState, action: Tensor, seed: Tensor) -> Imagined:
         prediction, cells, clearable = self._predict(state, action)
         size, slots, choices = prediction.outcomes.logits.shape
-        noise = tf.random.stateless_uniform(
-            [size, slots, choices + ATTRIBUTES], seed, 1e-6, 1 - 1e-6
-        )
+        noise = uniform([size, slots, 2 + choices + VALUES], seed)
+        temperature = self.config.outcome_temperature
         values, visible = outcomes.sample(
-            prediction.outcomes, noise[..., 1:], self.config.outcome_temperature, self.config.spread
+            prediction.outcomes, noise[..., 2:], temperature, self.config.spread
         )
+        shade = outcomes.pick(prediction.shade, noise[..., 1:2], temperature)
         now = state.history[:, -1]
-        shown = tf.pad(self._on_screen(values), [[0, 0], [0, 0], [1, 0]])
+        shown = tf.concat([0 * shade, shade, self._on_screen(values)], -1)
         hidden = tf.minimum(now + tf.one_hot(AGE, ATTRIBUTES), layout.OLDEST)
         # One draw for all of an object's cells, so that a brick goes as a whole.
         cleared = noise[..., :1] < tf.sigmoid(prediction.clearing)
@@ -143,9 +144,11 @@ class ObjectModel:
         objects, grids = self._unpacked(windows.encoding)
         # A window repeats an episode's first frame, with action 0, just as `observe` does.
         state = ObjectState(objects[:, :CONTEXT], grids[:, -2], windows.action[:, 1:CONTEXT])
-        prediction, cells, clearable = self._predict(state, windows.action[:, -1])
-        target = objects[:, -1]
-        motion = -outcomes.log_prob(prediction.outcomes, target[..., LEFT:], target[..., AGE] == 0)
+        prediction, cells, clearable = self._predict(state, windows.action[:, -1], seed)
+        target, seen = objects[:, -1], objects[:, -1, :, AGE] == 0
+        motion = -outcomes.log_prob(prediction.outcomes, target[..., LEFT:], seen)
+        shades = tf.one_hot(tf.cast(target[..., SHADE], tf.int32), layout.SHADES)
+        motion -= tf.where(seen, tf.reduce_sum(shades * tf.nn.log_softmax(prediction.shade), -1), 0)
         emptied = tf.cast(self._cells.values(grids[:, -1], cells) == 0, tf.float32)
         clearing = tf.nn.sigmoid_cross_entropy_with_logits(emptied, prediction.clearing)
         clearing *= tf.cast(clearable, tf.float32)
@@ -164,12 +167,12 @@ class ObjectModel:
 
     def get_arrays(self) -> Arrays:
         parts = {name: part._asdict() for name, part in self.scene._asdict().items()}
-        counters = np.array([self.encoding_version, self._surveyed_frames])
+        counters = np.array([self.encoding_version, self._surveyed_frames, self.ending_lead])
         return nest(network=to_arrays(self.network.weights), **parts) | {"surveys": counters}
 
     def set_arrays(self, arrays: Arrays) -> None:
         assign_arrays(self.network.weights, group(arrays, "network"))
-        self.encoding_version, self._surveyed_frames = arrays["surveys"].tolist()
+        self.encoding_version, self._surveyed_frames, self.ending_lead = arrays["surveys"].tolist()
         # Copies, because numba compiles anew for arrays that are read-only.
         parts = {
             name: type(part)(**{key: np.array(a) for key, a in group(arrays, name).items()})
@@ -195,14 +198,20 @@ class ObjectModel:
         grid = tf.convert_to_tensor(encoding[..., self.config.slots * ATTRIBUTES :])
         return tf.reshape(objects, [*encoding.shape[:-1], self._slots, ATTRIBUTES]), grid
 
-    def _predict(self, state: ObjectState, action: Tensor) -> tuple[Prediction, Tensor, Tensor]:
+    def _predict(
+        self, state: ObjectState, action: Tensor, seed: Tensor | None = None
+    ) -> tuple[Prediction, Tensor, Tensor]:
         """Also returns the indices of the cells around each object, and which can clear."""
         places = views.centre(state.history[:, -1])
         cells = views.cells_around(places, layout.OBJECT_REACH, self._cells.shape)
         codes = tf.gather(self._action_codes, tf.concat([state.actions, action[:, None]], 1))
         values, usual = self._cells.values(state.grid, cells), self._usual[: self._slots]
         flat_codes = tf.reshape(codes, [codes.shape[0], -1])
-        return self.network.predict(state.history, values, flat_codes, usual), cells, values > 0
+        return (
+            self.network.predict(state.history, values, flat_codes, usual, seed),
+            cells,
+            values > 0,
+        )
 
     def _on_screen(self, values: Tensor) -> Tensor:
         corner = tf.clip_by_value(values[..., :2], 0, self._screen - 1)

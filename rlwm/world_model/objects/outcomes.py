@@ -1,14 +1,17 @@
 """The distribution of an object's next attributes: it vanishes, or one of K outcomes happens.
 
-An outcome is a logistic distribution over whole pixels for each of the D = ATTRIBUTES - 1 values.
+An outcome is a logistic distribution over whole pixels for each of the D values of a box.
 A bounce or a respawn is thus an outcome of its own, and not an error that averaging hides.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
+
+_WIDE = 4.0  # pixels
 
 
 class Outcomes(NamedTuple):
@@ -39,15 +42,28 @@ def sample(
 ) -> tuple[Tensor, Tensor]:
     """Whole values [..., D] and whether the object is visible [...].
 
-    `noise` is [..., K + 1 + D], uniform in (0, 1).
+    `noise` is [..., K + 1 + D], uniform in (0, 1). It moves a value by `spread` times what is
+    predicted, but in full if that is wide: such a value is a matter of chance.
     """
     choices = outcomes.logits.shape[-1]
     gumbel = -tf.math.log(-tf.math.log(noise[..., :choices]))
     choice = tf.argmax(outcomes.logits + temperature * gumbel, -1, tf.int32)
-    logistic = tf.math.log(noise[..., choices:] / (1 - noise[..., choices:]))[..., None, :]
-    values = outcomes.centre + spread * outcomes.spread * logistic
-    chosen = tf.reduce_sum(tf.one_hot(choice, choices - 1)[..., None] * values, -2)
-    return tf.round(chosen), choice < choices - 1
+    centre, width = outcomes.centre[..., 0, :], outcomes.spread[..., 0, :]
+    for number in range(1, choices - 1):
+        chosen = (choice == number)[..., None]
+        centre = tf.where(chosen, outcomes.centre[..., number, :], centre)
+        width = tf.where(chosen, outcomes.spread[..., number, :], width)
+    logistic = tf.math.log(noise[..., choices:] / (1 - noise[..., choices:]))
+    values = centre + tf.where(width > _WIDE, 1.0, float(spread)) * width * logistic
+    return tf.round(values), choice < choices - 1
+
+
+def pick(logits: Tensor, noise: Tensor, temperature: float) -> Tensor:
+    """The number [..., 1] of one of `logits` [..., n], by uniform `noise` [..., 1]."""
+    shares = tf.nn.softmax(logits / max(temperature, 1e-3))
+    count = logits.shape[-1]
+    below = tf.tensordot(shares, tf.constant(np.triu(np.ones([count, count - 1])), tf.float32), 1)
+    return tf.reduce_sum(tf.cast(below < noise, tf.float32), -1, keepdims=True)
 
 
 def two_hot(x: Tensor, values: tuple[float, ...]) -> Tensor:

@@ -4,59 +4,67 @@ import cv2
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT, WIDTH
+from rlwm.world_model.objects.layout import (
+    AGE,
+    ATTRIBUTES,
+    CELL,
+    HEIGHT,
+    LEFT,
+    SHADE,
+    SHADES,
+    WIDTH,
+)
 from rlwm.world_model.objects.scene import (
-    NO_KIND,
     PORTRAIT_SIDE,
     PORTRAITS,
-    Lookup,
+    TRIM,
     Portraits,
     Scene,
 )
 from rlwm.world_model.objects.tracking import cell_counts, read_only, sprite_kinds
 
+_UNKNOWN_GREY = 200
+
 
 def paint(scene: Scene, objects: Array, grid: Array) -> Array:
     """The frame [H, W, C] for `objects` [S, ATTRIBUTES] on a `grid` of cells."""
-    floor, background, _, palette = scene.scenery
+    floor, background = scene.scenery.floor, scene.scenery.background
     height, width = background.shape
     emptied = (2 * grid < cell_counts(background != floor)).repeat(CELL, 0).repeat(CELL, 1)
     frame = np.where(emptied[:height, :width], floor, background)
     for slot in reversed(range(len(scene.slots.kind))):
         if objects[slot, AGE] == 0:
             left, top, w, h = objects[slot, LEFT : HEIGHT + 1].astype(int)
-            unlikeness = np.abs(scene.portraits.shape[slot] - objects[slot, WIDTH:].astype(int))
-            portrait = scene.portraits.pixels[slot, unlikeness.sum(1).argmin()]
+            pixels, shapes = (part[int(objects[slot, SHADE])] for part in scene.portraits)
+            portrait = pixels[np.abs(shapes - objects[slot, WIDTH:].astype(int)).sum(1).argmin()]
             window = frame[top : top + h, left : left + w]
             sprite = _resized(portrait, w, h)[: window.shape[0], : window.shape[1]]
             window[sprite >= 0] = sprite[sprite >= 0]
-    return palette[frame]
+    return scene.scenery.palette[frame]
 
 
-def take_portraits(
-    scene: Scene, all_kinds: Lookup, frames: list[Array], objects: Array
-) -> Portraits:
-    """The commonest shapes of each slot, from `frames` and their `objects` [N, S, ATTRIBUTES].
+def take_portraits(scene: Scene, frames: list[Array], objects: Array) -> Portraits:
+    """The commonest shapes of each shade, from `frames` and their `objects` [N, S, ATTRIBUTES].
 
-    A portrait includes the sprite's other colours, which `all_kinds` knows but no slot follows.
+    A shade with no portrait is drawn as a plain box.
     """
-    count = len(scene.slots.kind)
-    pixels = np.full((count, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE), -1, np.int16)
-    shapes = np.zeros((count, PORTRAITS, ATTRIBUTES - WIDTH), np.uint8)
-    for slot in range(count):
-        seen = np.flatnonzero(objects[:, slot, AGE] == 0)
-        _, first, times = np.unique(
-            objects[seen, slot, WIDTH:], axis=0, return_index=True, return_counts=True
-        )
-        commonest = seen[first[np.argsort(-times, kind="stable")]]
+    lookup = scene.lookup
+    plain = np.full(SHADES, _UNKNOWN_GREY, np.int16)
+    plain[: len(scene.scenery.shade_levels)] = scene.scenery.shade_levels
+    pixels = np.tile(plain[:, None, None, None], (1, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE))
+    shapes = np.zeros((SHADES, PORTRAITS, ATTRIBUTES - WIDTH), np.uint8)
+    for shade in range(SHADES):
+        when, slots = np.nonzero((objects[..., AGE] == 0) & (objects[..., SHADE] == shade))
+        seen = objects[when, slots]
+        _, first, times = np.unique(seen[:, WIDTH:], axis=0, return_index=True, return_counts=True)
+        commonest = first[np.argsort(-times, kind="stable")]
+        belongs = np.append((lookup.shades == shade) | (lookup.roles == TRIM), False)
         for number, index in enumerate(np.resize(commonest, PORTRAITS if len(seen) else 0)):
-            left, top, w, h = objects[index, slot, LEFT : HEIGHT + 1].astype(int)
-            kinds = sprite_kinds(read_only(frames[index]), all_kinds.plane, all_kinds.kinds)
-            others = np.isin(kinds, scene.slots.kind) & (kinds != scene.slots.kind[slot])
-            own = np.where((kinds == NO_KIND) | others, -1, frames[index].astype(np.int16))
-            crop = own[top : top + h, left : left + w]
-            pixels[slot, number] = _resized(crop, PORTRAIT_SIDE, PORTRAIT_SIDE)
-            shapes[slot, number] = objects[index, slot, WIDTH:]
+            frame, (left, top, w, h) = frames[when[index]], seen[index, LEFT : HEIGHT + 1]
+            kinds = sprite_kinds(read_only(frame), lookup.plane, lookup.kinds)
+            crop = np.where(belongs[kinds], frame, np.int16(-1))[top : top + h, left : left + w]
+            pixels[shade, number] = _resized(crop, PORTRAIT_SIDE, PORTRAIT_SIDE)
+            shapes[shade, number] = seen[index, WIDTH:]
     return Portraits(pixels, shapes)
 
 

@@ -5,15 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.layout import grid_shape
+from rlwm.world_model.objects.layout import SHADES, grid_shape
 
 NO_KIND = -1
-PORTRAITS = 12  # of each slot
+# What a blob with no slot of its kind does: stay in the grid, take a free slot, or go unrecorded.
+SWARM, BORROWER, TRIM = range(3)
+STRANGER = SHADES - 1  # the shade of a colour that is new, or one too many
+PORTRAITS = 12  # of each shade
 PORTRAIT_SIDE = 48
 
 
 class Slots(NamedTuple):
-    """Places for S objects. A slot keeps its meaning through a run, and slots are only added."""
+    """Places for S objects. Slots keep their meaning through a run, and are only added."""
 
     home: Array  # [S, 3] a grey level, row and column that belong to its kind
     kind: Array  # [S] or NO_KIND
@@ -26,6 +29,8 @@ class Lookup(NamedTuple):
     plane: Array  # [256]
     kinds: Array  # [P, H, W] int8
     gaps: Array  # [K] pixels across which the parts of one sprite join
+    shades: Array  # [K]
+    roles: Array  # [K]
 
 
 class Scenery(NamedTuple):
@@ -33,13 +38,14 @@ class Scenery(NamedTuple):
     background: Array  # [H, W] grey
     fixed: Array  # [grid rows, grid columns] bool, the cells that never change
     palette: Array  # [256, C] the colour of each grey level
+    shade_levels: Array  # the grey level of each shade in use; only ever added to
 
 
 class Portraits(NamedTuple):
-    """How each slot's object has looked, for rendering."""
+    """How objects of each shade have looked, for rendering."""
 
-    pixels: Array  # [S, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE] int16 grey, or -1 for none
-    shape: Array  # [S, PORTRAITS, 4] the attributes from WIDTH on
+    pixels: Array  # [SHADES, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE] int16 grey, or -1 for none
+    shape: Array  # [SHADES, PORTRAITS, 4] the attributes from WIDTH on
 
 
 class Scene(NamedTuple):
@@ -49,24 +55,34 @@ class Scene(NamedTuple):
     portraits: Portraits
 
 
+def kinds_at(lookup: Lookup, homes: Array) -> Array:
+    """The kinds [S] of `homes` [S, 3], each a grey level, row and column."""
+    grey, row, column = homes.T
+    return lookup.kinds[lookup.plane[grey], row, column].astype(np.int32)
+
+
+def plain_lookup(plane: Array, kinds: Array, count: int) -> Lookup:
+    """For `count` kinds, before anything else is known about them."""
+    zeros = np.zeros(count, np.int32)
+    return Lookup(plane, kinds, gaps=zeros, shades=zeros, roles=zeros)
+
+
 def blank_scene(frame_shape: tuple[int, ...]) -> Scene:
     """Before any frame was seen: no objects."""
     height, width, channels = frame_shape
+    none = np.zeros(0, np.int32)
     return Scene(
-        Slots(np.zeros((0, 3), np.int32), np.zeros(0, np.int32), np.zeros((0, 4), np.float32)),
-        Lookup(
-            np.zeros(256, np.int32),
-            np.full((1, height, width), NO_KIND, np.int8),
-            np.zeros(0, np.int32),
-        ),
+        Slots(np.zeros((0, 3), np.int32), none, np.zeros((0, 4), np.float32)),
+        plain_lookup(np.zeros(256, np.int32), np.full((1, height, width), NO_KIND, np.int8), 0),
         Scenery(
             np.array(0, np.uint8),
             np.zeros((height, width), np.uint8),
             np.zeros(grid_shape(frame_shape), bool),
             np.arange(256, dtype=np.uint8).repeat(channels).reshape(256, channels),
+            none,
         ),
         Portraits(
-            np.zeros((0, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE), np.int16),
-            np.zeros((0, PORTRAITS, 4), np.uint8),
+            np.full((SHADES, PORTRAITS, PORTRAIT_SIDE, PORTRAIT_SIDE), -1, np.int16),
+            np.zeros((SHADES, PORTRAITS, 4), np.uint8),
         ),
     )

@@ -1,38 +1,67 @@
 """Works out the scene from footage."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rlwm.core.protocols import Footage
-from rlwm.core.types import Array
+from rlwm.core.types import Array, Clip
 from rlwm.world_model.objects.casting import cast
-from rlwm.world_model.objects.census import Census, Clip, sample, take_census
+from rlwm.world_model.objects.census import Census, sample, take_census
+from rlwm.world_model.objects.control import ending_lead
 from rlwm.world_model.objects.kinds import find_kinds
-from rlwm.world_model.objects.layout import ATTRIBUTES
 from rlwm.world_model.objects.painting import take_portraits
-from rlwm.world_model.objects.scene import NO_KIND, Lookup, Scene, Scenery
-from rlwm.world_model.objects.tracking import cell_counts, encode, read_only, sprite_kinds
+from rlwm.world_model.objects.scene import BORROWER, NO_KIND, STRANGER, Lookup, Scene, Scenery
+from rlwm.world_model.objects.tracking import cell_counts, follow, read_only, sprite_kinds
 
 _LOOSE_SHARE = 0.02  # A pixel that is floor this often, and solid this often, can be cleared.
 _STRUCTURE_SHARE = 0.1  # What is solid this often is drawn, unless the grid says that it is gone.
 
 
-def survey(scene: Scene, footage: Footage, room: int) -> tuple[Scene, float]:
-    """An updated scene with at most `room` slots, and the share of the motion that they cover."""
+class Survey(NamedTuple):
+    scene: Scene
+    coverage: float  # the share of the motion that the objects make up
+    ending_lead: int
+
+
+def survey(scene: Scene, footage: Footage, room: int) -> Survey:
+    """Updates `scene`, which ends up with at most `room` slots."""
     palette = scene.scenery.palette.copy()
-    clips = sample(footage, palette)
+    clips, last_moments = sample(footage, palette)
     census = take_census(clips)
     kinds = find_kinds(census, scene.slots.home)
     settled = len(scene.slots.kind) > 0  # The grid must keep its meaning from then on.
     scene = cast(scene, kinds, clips, room)
     floor = scene.scenery.floor if settled else _floor(census, scene.lookup)
-    scene = scene._replace(scenery=_scenery(census, kinds.lookup, floor, palette))
+    background, fixed = _structure(census, kinds.lookup, floor)
+    scenery = Scenery(floor, background, fixed, palette, scene.scenery.shade_levels)
+    scene = scene._replace(scenery=scenery)
+    if not len(scene.slots.kind):
+        return Survey(scene, 0.0, 0)
 
-    count = len(scene.slots.kind)
-    encodings = np.concatenate([encode(scene, count, clip.frames, None) for clip in clips])
-    objects = encodings[:, : count * ATTRIBUTES].reshape(len(encodings), count, ATTRIBUTES)
+    objects = np.concatenate([follow(scene, clip.frames) for clip in clips])
     frames = [frame for clip in clips for frame in clip.frames]
-    portraits = take_portraits(scene, kinds.lookup, frames, objects)
-    return scene._replace(portraits=portraits), _covered_motion(scene.lookup, clips)
+    scene = scene._replace(
+        portraits=take_portraits(scene, frames, objects),
+        lookup=_with_strangers(scene.lookup, census),
+    )
+    lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
+    return Survey(scene, _covered_motion(scene.lookup, clips), lead)
+
+
+def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
+    """One more kind, for any grey level never seen before, in the rows where sprites go."""
+    rows = np.flatnonzero((_is_sprite(census, lookup) & (census.shown > 0)).any((0, 2)))
+    arena = np.full_like(lookup.kinds[:1], NO_KIND)
+    arena[:, rows.min(initial=arena.shape[1]) : rows.max(initial=0) + 1] = len(lookup.gaps)
+    is_known = np.isin(np.arange(len(lookup.plane)), census.levels)
+    return Lookup(
+        np.where(is_known, lookup.plane, np.int32(len(lookup.kinds))),
+        np.concatenate([lookup.kinds, arena]),
+        gaps=np.append(lookup.gaps, np.int32(1)),
+        shades=np.append(lookup.shades, np.int32(STRANGER)),
+        roles=np.append(lookup.roles, np.int32(BORROWER)),
+    )
 
 
 def _is_sprite(census: Census, lookup: Lookup) -> Array:
@@ -47,14 +76,15 @@ def _floor(census: Census, lookup: Lookup) -> Array:
     return np.array(census.levels[shown.argmax()], np.uint8)
 
 
-def _scenery(census: Census, all_kinds: Lookup, floor: Array, palette: Array) -> Scenery:
+def _structure(census: Census, all_kinds: Lookup, floor: Array) -> tuple[Array, Array]:
+    """The background, and which cells never change."""
     shown = census.shown * ~_is_sprite(census, all_kinds)
     solid = shown * (census.levels != floor)[:, None, None]
     solid_share = solid.sum(0) / np.maximum(shown.sum(0), 1)
     background = np.where(solid_share > _STRUCTURE_SHARE, census.levels[solid.argmax(0)], floor)
     loose = (solid_share > _LOOSE_SHARE) & (solid_share < 1 - _LOOSE_SHARE)
     fixed = (cell_counts(loose) == 0) & (cell_counts(background != floor) > 0)
-    return Scenery(floor, background.astype(np.uint8), fixed, palette)
+    return background.astype(np.uint8), fixed
 
 
 def _covered_motion(lookup: Lookup, clips: list[Clip]) -> float:

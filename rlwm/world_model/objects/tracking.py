@@ -10,6 +10,7 @@ from rlwm.world_model.objects.blobs import (
     AREA,
     BLOB,
     KIND,
+    LABEL,
     ROW,
     START,
     STOP,
@@ -31,15 +32,20 @@ from rlwm.world_model.objects.layout import (
     LEAN_ZERO,
     LEFT,
     OLDEST,
+    SHADE,
     TOP,
     WIDTH,
     encoding_size,
 )
-from rlwm.world_model.objects.scene import Scene
+from rlwm.world_model.objects.scene import BORROWER, STRANGER, TRIM, Scene
 
 _PIXELS_PER_COST = 8.0
 _COST_OF_A_JUMP = 3.0
+_COST_OF_BORROWING = 4.0
+_CLAIM_OF_THE_AVATAR = 3.5  # over other slots of its kind
 _STEPS_OF_MEMORY = 3
+_LONGEST_STEP = 16  # pixels, for an object in a borrowed slot
+_LARGEST_BORROWER = 40  # pixels a side
 _MOST_BLOBS = 128  # bounds the time that a screen full of specks takes
 
 
@@ -49,7 +55,8 @@ def encode(scene: Scene, capacity: int, frames: Array, previous: Array | None) -
     if previous is None:
         previous = np.zeros(encodings.shape[1], np.uint8)
         objects = previous[: capacity * ATTRIBUTES].reshape(capacity, ATTRIBUTES)
-        objects[:] = (OLDEST, 0, 0, 1, 1, LEAN_ZERO, LEAN_ZERO)
+        objects[:] = (OLDEST, STRANGER, 0, 0, 1, 1, LEAN_ZERO, LEAN_ZERO)
+        objects[: len(scene.slots.kind), SHADE] = scene.lookup.shades[scene.slots.kind]
         objects[: len(scene.slots.kind), LEFT : HEIGHT + 1] = np.rint(scene.slots.usual_box)
         solid = scene.scenery.background != scene.scenery.floor
         previous[capacity * ATTRIBUTES :] = cell_counts(solid).ravel()
@@ -67,6 +74,13 @@ def encode(scene: Scene, capacity: int, frames: Array, previous: Array | None) -
         )
         previous = encoding
     return encodings
+
+
+def follow(scene: Scene, frames: Array) -> Array:
+    """The objects [T, S, ATTRIBUTES] in consecutive grey `frames` [T, H, W]."""
+    count = len(scene.slots.kind)
+    objects = encode(scene, count, frames, None)[:, : count * ATTRIBUTES]
+    return objects.reshape(len(frames), count, ATTRIBUTES).astype(np.int32)
 
 
 def cell_counts(mask: Array) -> Array:
@@ -100,6 +114,8 @@ def _update(
     plane: Array,
     kinds: Array,
     gaps: Array,
+    shades: Array,
+    roles: Array,
     slot_kinds: Array,
     usual_boxes: Array,
     floor: int,
@@ -107,13 +123,13 @@ def _update(
 ) -> None:
     """Bring `objects` and `grid` from the frame before up to `frame`."""
     runs, blobs = find_blobs(sprite_kinds(frame, plane, kinds), gaps)
-    slot_of = _assign(blobs, objects, slot_kinds, usual_boxes)
+    slot_of = _assign(blobs, objects, shades, roles, slot_kinds, usual_boxes)
     for slot in range(len(slot_kinds)):
         objects[slot, AGE] = min(objects[slot, AGE] + 1, OLDEST)
     for index in range(len(blobs)):
         if slot_of[index] >= 0:
             blob, row = blobs[index], objects[slot_of[index]]
-            row[AGE], row[LEFT], row[TOP] = 0, blob[X0], blob[Y0]
+            row[AGE], row[SHADE], row[LEFT], row[TOP] = 0, shades[blob[KIND]], blob[X0], blob[Y0]
             row[WIDTH], row[HEIGHT] = blob[X1] - blob[X0], blob[Y1] - blob[Y0]
             lean_x = round(blob[X_SUM] / blob[AREA]) - blob[X0] - blob[X1]
             lean_y = round(blob[Y_SUM] / blob[AREA]) - blob[Y0] - blob[Y1]
@@ -128,9 +144,10 @@ def _update(
     hidden = np.zeros(grid.shape, np.bool_)
     for run in runs:
         y, slot = run[ROW] // CELL, slot_of[run[BLOB]]
-        for x in range(run[START], run[STOP] if slot >= 0 else 0):
+        is_trim = roles[run[LABEL]] == TRIM
+        for x in range(run[START], run[STOP] if slot >= 0 or is_trim else 0):
             solid[y, x // CELL] -= frame[run[ROW], x] != floor
-            hidden[y, x // CELL] |= slot > 0 or fixed[y, x // CELL]
+            hidden[y, x // CELL] |= slot != 0 or fixed[y, x // CELL]
     for y in range(grid.shape[0]):
         for x in range(grid.shape[1]):
             if not hidden[y, x]:
@@ -138,14 +155,21 @@ def _update(
 
 
 @numba.njit(cache=True)
-def _assign(blobs: Array, objects: Array, slot_kinds: Array, usual_boxes: Array) -> Array:
+def _assign(
+    blobs: Array, objects: Array, shades: Array, roles: Array, slot_kinds: Array, usual: Array
+) -> Array:
     """The slot of each blob, or -1. The cheapest pair is matched first."""
     considered = min(len(blobs), _MOST_BLOBS)
     costs = np.full((considered, len(slot_kinds)), np.inf)
     for index in range(considered):
+        blob, kind = blobs[index], blobs[index, KIND]
+        small = max(blob[X1] - blob[X0], blob[Y1] - blob[Y0]) <= _LARGEST_BORROWER
         for slot in range(len(slot_kinds)):
-            if blobs[index, KIND] == slot_kinds[slot]:
-                costs[index, slot] = _cost(blobs[index], objects[slot], usual_boxes[slot])
+            if kind == slot_kinds[slot]:
+                costs[index, slot] = _cost(blob, objects[slot], usual[slot])
+            elif slot > 0 and roles[kind] == BORROWER and small:
+                costs[index, slot] = _borrowing_cost(blob, shades[kind], objects[slot], usual[slot])
+    costs[:, :1] -= _CLAIM_OF_THE_AVATAR
     slot_of = np.full(len(blobs), -1, np.int32)
     for _ in range(min(considered, len(slot_kinds))):
         index, slot = divmod(int(costs.argmin()), len(slot_kinds))
@@ -153,17 +177,42 @@ def _assign(blobs: Array, objects: Array, slot_kinds: Array, usual_boxes: Array)
             break
         slot_of[index] = slot
         costs[index, :] = costs[:, slot] = np.inf
+    for late in np.flatnonzero(slot_of[:considered] < 0):  # With no room left, a borrower goes.
+        for other in np.flatnonzero(slot_of >= 0):
+            if blobs[late, KIND] == slot_kinds[slot_of[other]] != blobs[other, KIND]:
+                slot_of[late], slot_of[other] = slot_of[other], -1
+                break
     return slot_of
 
 
 @numba.njit(cache=True)
 def _cost(blob: Array, last: Array, usual: Array) -> float:
     """How unlike a slot's object a blob is: in size, in its usual place, and since last seen."""
-    width, height = blob[X1] - blob[X0], blob[Y1] - blob[Y0]
-    size = abs(math.log(width / usual[2])) + abs(math.log(height / usual[3]))
     place = (abs(blob[X0] - usual[0]) / 4 + abs(blob[Y0] - usual[1])) / (8 * _PIXELS_PER_COST)
     travel = _COST_OF_A_JUMP
     if last[AGE] < _STEPS_OF_MEMORY:
-        pixels = abs(blob[X0] - float(last[LEFT])) + abs(blob[Y0] - float(last[TOP]))
-        travel = min(pixels / _PIXELS_PER_COST, travel)
-    return 2 * size + min(place, 1.0) + travel
+        travel = min(_distance(blob, last) / _PIXELS_PER_COST, travel)
+    return _size_cost(blob, usual[2], usual[3]) + min(place, 1.0) + travel
+
+
+@numba.njit(cache=True)
+def _borrowing_cost(blob: Array, shade: int, last: Array, usual: Array) -> float:
+    """A slot in use passes only to what stands in its object's place, in whatever colour."""
+    if last[AGE] >= _STEPS_OF_MEMORY:
+        return _COST_OF_BORROWING + _cost(blob, last, usual)
+    if _distance(blob, last) > _LONGEST_STEP:
+        return np.inf
+    fee = 0.5 if shade == last[SHADE] and shade != STRANGER else _COST_OF_BORROWING
+    size = _size_cost(blob, float(last[WIDTH]), float(last[HEIGHT]))
+    return fee + size + _distance(blob, last) / _PIXELS_PER_COST
+
+
+@numba.njit(cache=True)
+def _distance(blob: Array, last: Array) -> float:
+    return abs(blob[X0] - float(last[LEFT])) + abs(blob[Y0] - float(last[TOP]))
+
+
+@numba.njit(cache=True)
+def _size_cost(blob: Array, width: float, height: float) -> float:
+    wider, taller = (blob[X1] - blob[X0]) / width, (blob[Y1] - blob[Y0]) / height
+    return 2 * (abs(math.log(wider)) + abs(math.log(taller)))

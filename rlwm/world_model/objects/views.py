@@ -16,6 +16,8 @@ from rlwm.world_model.objects.layout import (
     LEAN_ZERO,
     LEFT,
     RADAR_BINS,
+    SHADE,
+    SHADE_BITS,
     TOP,
     WIDTH,
 )
@@ -26,22 +28,28 @@ def visible(objects: Tensor) -> Tensor:
     return tf.cast(objects[..., AGE : AGE + 1] == 0, tf.float32)
 
 
+def present(objects: Tensor) -> Tensor:
+    """Like `visible`, but an object that was seen one step ago counts too: sprites flicker."""
+    return tf.cast(objects[..., AGE : AGE + 1] <= 1, tf.float32)
+
+
 def centre(objects: Tensor) -> Tensor:
     """[..., ATTRIBUTES] to [..., 2]."""
     return objects[..., LEFT : TOP + 1] + objects[..., WIDTH : HEIGHT + 1] / 2
 
 
 def changes(history: Tensor) -> Tensor:
-    """Each step's change of every attribute but the age, [B, CONTEXT - 1, S, ATTRIBUTES - 1].
+    """Each step's change of the box and lean, [B, CONTEXT - 1, S, VALUES].
 
-    It is 0 unless the object was visible both before and after.
+    It is 0 unless the object was present before and is visible after.
     """
-    seen = visible(history)
-    return (history[:, 1:] - history[:, :-1])[..., LEFT:] * seen[:, 1:] * seen[:, :-1]
+    before, after = history[:, :-1], history[:, 1:]
+    per_step = visible(after) * present(before) / (1 + before[..., AGE : AGE + 1])
+    return (after - before)[..., LEFT:] * per_step
 
 
 def summary(history: Tensor, screen: Tensor) -> Tensor:
-    """Place, visibility, velocity and shape, [B, S, SUMMARY]. `screen` is (width, height)."""
+    """Place, visibility, velocity, shape and shade, [B, S, SUMMARY]. `screen` is its size."""
     now, last = history[:, -1], changes(history)[:, -1]
     return tf.concat(
         [
@@ -50,9 +58,15 @@ def summary(history: Tensor, screen: Tensor) -> Tensor:
             _squashed(last[..., :2] + last[..., 2:4] / 2),
             2 * (tf.math.log(now[..., WIDTH : HEIGHT + 1] + 2) - 2.5),
             _squashed(now[..., LEAN_X:] - LEAN_ZERO),
+            now[..., SHADE : SHADE + 1] // [2.0**bit for bit in range(SHADE_BITS)] % 2 - 0.5,
         ],
         -1,
     )
+
+
+def bustle(summaries: Tensor) -> Tensor:
+    """How many objects are visible, and how fast they go along each axis, [B, BUSTLE]."""
+    return 2 * tf.reduce_mean(tf.abs(summaries[..., 2:5]), 1)
 
 
 def detail(history: Tensor) -> Tensor:
@@ -84,11 +98,11 @@ def offset(pixels: Tensor) -> Tensor:
     return tf.concat([pixels / 32, 2 * pixels / (8 + tf.abs(pixels)), 2 * near, 3 * both], -1)
 
 
-def nearest(objects: Tensor, count: int) -> Tensor:
-    """Weights [B, S, count, S] that pick each object's nearest visible others, or none."""
+def nearest(objects: Tensor, viewers: int, count: int) -> Tensor:
+    """Weights [B, viewers, count, S] that pick the first objects' nearest others, or none."""
     places, slots, far = centre(objects), objects.shape[1], 1e6
-    distance = tf.reduce_sum(tf.abs(places[:, :, None] - places[:, None]), -1)
-    distance += far * (tf.eye(slots) + 1 - visible(objects)[:, None, :, 0])
+    distance = tf.reduce_sum(tf.abs(places[:, :viewers, None] - places[:, None]), -1)
+    distance += far * (tf.eye(viewers, slots) + 1 - present(objects)[:, None, :, 0])
     distance += tf.range(slots, dtype=tf.float32) / (4 * slots)  # Places are in half pixels.
     picks = []
     for _ in range(count):
@@ -96,6 +110,17 @@ def nearest(objects: Tensor, count: int) -> Tensor:
         picks.append(tf.cast((distance == least) & (least < far), tf.float32))
         distance += far * picks[-1]
     return tf.stack(picks, 2) if picks else tf.zeros([*distance.shape[:2], 0, slots])
+
+
+def relations(objects: Tensor, summaries: Tensor, picks: Tensor) -> Tensor:
+    """How the `picks` [B, V, n, S] look from the first V objects, [B, V, n * RELATION]."""
+    size, viewers, count, slots = picks.shape
+    places = centre(objects)
+    looks = tf.concat([present(objects), places, summaries[..., 2:]], -1)
+    others = tf.matmul(tf.reshape(picks, [size, viewers * count, slots]), looks)
+    others = tf.reshape(others, [size, viewers, count, looks.shape[-1]])
+    offsets = offset(others[..., 1:3] - places[:, :viewers, None]) * others[..., :1]
+    return tf.reshape(tf.concat([offsets, others[..., 3:]], -1), [size, viewers, -1])
 
 
 def cells_around(places: Tensor, reach: int, grid_shape: tuple[int, int]) -> Tensor:

@@ -62,7 +62,7 @@ class VectorModel(FrameStack):
         return self.network.trainable_variables
 
     def prepare(self, footage: Footage) -> None:
-        if clips := [frames for frames, _ in footage.clips()]:
+        if clips := [clip.frames for clip in footage.clips()]:
             for variable, scale in zip(self._scales, measure_scales(clips), strict=True):
                 variable.assign(scale.astype(np.float32))
 

@@ -77,7 +77,7 @@ def test_a_reward_counts_with_the_chance_of_reaching_it():
 def test_clips_cover_each_held_out_step_once(exact_run):
     store = Store(ExperienceConfig(held_out_share=0.3))
     store.add(read_shard(shard_path(exact_run / "experience", 1)))
-    source = WindowSource(store, SimpleNamespace(context=3), Signals(True, False))
+    source = WindowSource(store, SimpleNamespace(context=3), Signals("clipped", False))
     clips = Clips.cut(source, Part.HELD_OUT, horizon=4)
     numbers, valid = source.frame_numbers(clips.anchors, 4)
     assert (store.part[numbers] == Part.HELD_OUT).all()

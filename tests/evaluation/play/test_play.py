@@ -42,7 +42,7 @@ def test_keys_choose_the_nearest_action(keys, name):
 def start(view, fault="sound"):
     env = make_env(EnvConfig(id="rlwm/Catch-v0"), 1)
     model = ExactCatch(ExactCatch.Config(name="exact", fault=fault), env.spec)
-    session = Session(env, model, GOES_RIGHT, view, seed=0, temperature=1, clip_rewards=True)
+    session = Session(env, model, GOES_RIGHT, view, seed=0, temperature=1, rewards="clipped")
     controls = Controls(session)
     return session, controls, lambda *keys: controls.tick(Keys(list(keys), frozenset()))
 

@@ -6,13 +6,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from rlwm.world_model.objects import blobs, outcomes, views
-from rlwm.world_model.objects.casting import mutual_information
+from rlwm.world_model.objects import blobs, control, outcomes, views
 from rlwm.world_model.objects.outcomes import Outcomes
 
 
 def box(left, top, age=0):
-    return [age, left, top, 2, 2, 128, 128]
+    return [age, 0, left, top, 2, 2, 128, 128]
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
@@ -35,10 +34,36 @@ def test_parts_join_across_the_gap(gap, count):
         assert len(blobs.find_blobs(labels, np.array([gap], np.int32))[1]) == count
 
 
-def test_mutual_information_is_log_two_for_a_copied_coin_and_zero_for_another():
-    coin = np.array([0, 0, 1, 1])
-    assert mutual_information(coin, coin) == pytest.approx(np.log(2))
-    assert mutual_information(coin, np.array([0, 1, 0, 1])) == pytest.approx(0)
+def test_steering_is_the_variance_that_the_action_explains_and_momentum_does_not():
+    # Two edges of each object step by 1 or -1: one as it is told, and one as it did before.
+    tracks, actions = [], []
+    for action, way in [(0, -1), (0, 1), (1, -1), (1, 1)]:
+        steered, drifting = (9, 9, 8 + 2 * action), (9 - way, 9, 9 + way)
+        tracks.append([[box(x, 0), box(y, 0)] for x, y in zip(steered, drifting, strict=True)])
+        actions.append([0, action])
+    np.testing.assert_allclose(
+        control.steering(np.array(tracks), np.array(actions)), [2, 0], atol=1e-9
+    )
+
+
+def deaths(resting_steps):
+    """An avatar that walks, and then rests for so many frames before each life ends."""
+    walk = 5 * np.arange(control.LOOK_BACK)
+    return np.array([[box(x, 0) for x in np.minimum(walk, walk[-1 - n])] for n in resting_steps])
+
+
+@pytest.mark.parametrize(
+    ("resting_steps", "lead"),
+    [
+        ([20] * 7 + [40], 20),
+        ([20] * 3, 0),  # too few to tell
+        ([2] * 8, 0),
+        (range(8, 56, 2), 0),  # idling
+        ([63] * 8, 0),  # never moved
+    ],
+)
+def test_the_ending_lead_is_the_length_of_a_death_animation(resting_steps, lead):
+    assert control.ending_lead(deaths(resting_steps)) == lead
 
 
 def test_the_chance_of_a_value_is_the_mass_within_half_a_pixel():
@@ -57,9 +82,23 @@ def test_sampling_picks_whole_outcomes_and_never_their_average():
     noise = tf.random.stateless_uniform([5000, 4], [0, 0], 1e-6, 1.0)
     values, visible = map(np.array, outcomes.sample(bounce, noise, temperature=1, spread=0))
     assert set(values[visible, 0]) == {4, -4}
-    assert (np.mean(values == 4), np.mean(~visible)) == pytest.approx((0.6, 0.1), abs=0.02)
+    assert (np.mean(visible & (values[:, 0] == 4)), np.mean(~visible)) == pytest.approx(
+        (0.6, 0.1), abs=0.02
+    )
     values, _ = outcomes.sample(bounce, noise, temperature=0, spread=1)
     assert np.std(values) == pytest.approx(np.pi / 3**0.5, abs=0.1)
+
+
+def test_a_wide_value_is_sampled_even_where_others_take_their_centre():
+    one = Outcomes(tf.constant([9.0, 0.0]), tf.zeros([1, 2]), tf.constant([[1.0, 10.0]]))
+    values, _ = outcomes.sample(one, tf.constant([0.5, 0.5, 0.75, 0.75]), temperature=1, spread=0)
+    assert values.numpy().tolist() == [0, round(10 * np.log(3))]
+
+
+def test_pick_divides_the_noise_by_the_chances():
+    noise = tf.constant([[0.1], [0.3], [0.69], [0.71], [1.0]])
+    picked = outcomes.pick(tf.math.log([[0.2, 0.5, 0.3]] * 5), noise, temperature=1)
+    assert picked.numpy().ravel().tolist() == [0, 1, 1, 2, 2]
 
 
 def test_two_hot_keeps_the_mean_within_its_bounds():
@@ -67,16 +106,15 @@ def test_two_hot_keeps_the_mean_within_its_bounds():
     np.testing.assert_allclose(shares, [[1, 0, 0], [0, 1, 0], [0, 0.75, 0.25], [0, 0, 1]])
 
 
-def test_an_object_that_was_hidden_has_no_velocity():
-    history = tf.constant(
-        [[[box(0, 0, age=1)], [box(50, 9)], [box(53, 7)], [box(53, 7, 1)]]], "float32"
-    )
-    assert views.changes(history)[0, :, 0, :2].numpy().tolist() == [[0, 0], [3, -2], [0, 0]]
+def test_velocity_bridges_a_flicker_but_no_longer_absence():
+    track = [box(0, 0, age=2), box(50, 9), box(53, 7), box(53, 7, age=1), box(59, 7)]
+    steps = views.changes(tf.constant(track, "float32")[None, :, None])[0, :, 0, :2]
+    assert steps.numpy().tolist() == [[0, 0], [3, -2], [0, 0], [3, 0]]
 
 
 def test_neighbours_are_the_nearest_visible_others():
     objects = tf.constant([[box(0, 0), box(1, 0, age=2), box(9, 0), box(0, 5)]], "float32")
-    picks = views.nearest(objects, 3)[0, 0].numpy()
+    picks = views.nearest(objects, 1, 3)[0, 0].numpy()
     assert picks.tolist() == [[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]]
 
 

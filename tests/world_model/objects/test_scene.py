@@ -4,25 +4,27 @@ import numpy as np
 import pytest
 
 from rlwm.core.errors import InputError
-from rlwm.core.types import EnvSpec
+from rlwm.core.types import Clip, EnvSpec
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT, SHADE, TOP
 from rlwm.world_model.objects.model import ObjectModel
+from rlwm.world_model.objects.scene import STRANGER
 
 SPEC = EnvSpec((64, 64, 1), ("NOOP", "LEFT", "RIGHT"))
 
 
 class Film:
-    def __init__(self, frames, actions):
+    def __init__(self, frames, actions, endings=None):
+        self.endings = np.zeros(len(actions), bool) if endings is None else np.array(endings)
         self.frames, self.actions = np.array(frames), np.array(actions)
 
     def __len__(self):
         return len(self.frames)
 
     def clips(self):
-        return iter([(self.frames, self.actions)])
+        return iter([Clip(self.frames, self.actions, self.endings)])
 
 
 def prepared(spec, film):
@@ -71,6 +73,51 @@ def test_an_object_that_appears_late_gets_a_new_slot_and_the_others_keep_theirs(
     assert (model.encoding_version, model.graph_version) == (versions[0] + 1, versions[1] + 1)
 
 
+def test_a_car_in_a_colour_never_seen_stays_in_its_slot_as_a_stranger():
+    film = drawn(400)
+    model = prepared(SPEC, film)
+    repainted = np.where(film.frames == 100, np.uint8(77), film.frames)
+    usual, changed = tracks(model, film.frames[:10]), tracks(model, repainted[:10])
+    midway = tracks(model, np.concatenate([film.frames[:5], repainted[5:10]]))
+    np.testing.assert_array_equal(midway[..., LEFT:], usual[..., LEFT:])
+    assert (midway[:, 1:, SHADE] == STRANGER).all(1).tolist() == [False] * 5 + [True] * 5
+    assert (changed[..., AGE] == 0).all()
+
+
+def test_a_borrower_gives_way_when_the_slots_own_object_returns():
+    film = drawn(400)
+    model, frames = prepared(SPEC, film), film.frames[:8].copy()
+    frames[:5][frames[:5] == 100] = 0
+    frames[:, 40:44, 10:14] = 77
+    assert [sorted(row) for row in tracks(model, frames)[[4, 5], 1:, TOP].tolist()] == [
+        [30, 40],
+        [30, 30],
+    ]
+
+
+def test_colours_of_one_sprite_join_and_a_colour_that_sprites_share_is_dropped():
+    film = drawn(400)
+    frames = film.frames[..., 0]
+    frames[:, 34:36][frames[:, 30:32] == 100] = 120  # the cars' wheels
+    frames[:, 29][frames[:, 30] == 100] = 90  # hats on the cars, and on a walker among them
+    for t, frame in enumerate(frames):
+        x = 57 - 3 * t % 57
+        frame[23:27, x : x + 3], frame[22, x : x + 3] = 150, 90
+    model = prepared(SPEC, film)
+    boxes = model.scene.slots.usual_box[1:, 1:].tolist()
+    assert sorted(boxes) == [[23, 3, 4], [30, 4, 6], [30, 4, 6]]
+    assert not model.encode(film.frames[:1], None)[0, -256:].reshape(16, 16)[5:10].any()
+
+
+def test_what_moves_far_from_the_action_gets_no_slot():
+    film = drawn(400)
+    tall = Film(np.pad(film.frames, [(0, 0), (60, 0), (0, 0), (0, 0)]), film.actions)
+    for t, frame in enumerate(tall.frames):
+        frame[2:4, t % 60 : t % 60 + 2] = 150
+    model = prepared(EnvSpec((124, 64, 1), SPEC.action_names), tall)
+    assert model.scene.slots.usual_box[:, 1].tolist() == [118, 90, 90]
+
+
 def test_slow_structure_lives_in_the_grid_and_is_drawn_from_it():
     film = drawn(400)
     model = prepared(SPEC, film)
@@ -88,14 +135,29 @@ def test_encoding_frame_by_frame_equals_encoding_a_clip():
         np.testing.assert_array_equal(previous, expected)
 
 
+def surveyed(game, steps):
+    env, rng = make_env(EnvConfig(game=game, color="gray"), 1), np.random.default_rng(0)
+    actions = rng.integers(env.spec.action_count, size=steps // 4).repeat(4)
+    env.reset([0])
+    played = [env.step(action[None]) for action in actions]
+    endings = [step.life_lost[0] or step.terminated[0] for step in played]
+    return prepared(
+        env.spec, Film([step.final_observation[0] for step in played], actions, endings)
+    )
+
+
+def test_ms_pacman_is_found_among_the_ghosts_and_so_is_her_death_animation():
+    model = surveyed("ms_pacman", 2400)
+    assert model.scene.slots.home[0, 0] == 167
+    assert 15 <= model.ending_lead <= 20
+    restored = ObjectModel(model.config, EnvSpec((210, 160, 1), tuple("123456789")))
+    restored.set_arrays(model.get_arrays())
+    assert restored.ending_lead == model.ending_lead
+
+
 @pytest.mark.parametrize(("game", "count", "avatar_gray"), [("pong", 3, 147), ("breakout", 2, 110)])
 def test_real_games_split_into_their_paddles_and_ball(game, count, avatar_gray):
-    env, rng = make_env(EnvConfig(game=game, color="gray"), 1), np.random.default_rng(0)
-    actions = rng.integers(env.spec.action_count, size=300).repeat(4)
-    env.reset([0])
-    film = Film([env.step(action[None]).observation[0] for action in actions], actions)
-    model = prepared(env.spec, film)
-    slots = model.scene.slots
+    slots = surveyed(game, 1200).scene.slots
     assert (len(slots.kind), slots.home[0, 0]) == (count, avatar_gray)
     assert slots.usual_box[0, 2:].max() > 12
     assert slots.usual_box[-1, 2:].max() < 8

@@ -1,0 +1,106 @@
+"""Puts whole sprites together from kinds that are each one grey level in one area."""
+
+import itertools
+
+import numpy as np
+
+from rlwm.core.types import Array
+from rlwm.world_model.objects.blobs import AREA, KIND, X0, X1, Y0, Y1
+from rlwm.world_model.objects.kinds import Kinds
+from rlwm.world_model.objects.scene import NO_KIND, Lookup, kinds_at
+from rlwm.world_model.objects.sightings import FRAME, RARE, copies, sightings
+
+_TIGHT_GAP, _LOOSE_GAP = 1, 6
+_FRAGMENTED = 0.75  # A kind is in fragments if the loose gap leaves under this share of its blobs.
+_TOUCHING = 5  # pixels
+_POSE_STEP = 3  # pixels
+_ATTACHED = 0.7  # What is fixed to other sprites this often is a part of them.
+_SOLE = 0.97  # It is a part of one sprite if that accounts for this share of those times.
+_MOST_BLOBS = 64  # of a frame are compared with each other
+
+
+def assemble(kinds: Kinds, frames: list[Array], known_homes: Array) -> tuple[Lookup, Array]:
+    """A lookup in which a sprite's colours are one kind, and which kinds [K] are mere trim.
+
+    Trim is a colour that different sprites share, such as hair. The kinds at `known_homes` [S, 3]
+    have slots, so they stay sprites of their own.
+    """
+    lookup = kinds.lookup._replace(gaps=np.full_like(kinds.lookup.gaps, _TIGHT_GAP))
+    lookup = _renamed(lookup, _paths(sightings(lookup, frames), kinds.home))
+    owner = _owners(sightings(lookup, frames), len(lookup.gaps), kinds_at(lookup, known_homes))
+    trim = owner == NO_KIND
+    lookup = _renamed(lookup, np.where(trim, np.arange(len(owner)), owner))
+    return lookup._replace(gaps=_gaps(lookup, frames)), trim
+
+
+def _renamed(lookup: Lookup, names: Array) -> Lookup:
+    return lookup._replace(kinds=np.append(names, NO_KIND).astype(np.int8)[lookup.kinds])
+
+
+def _paths(seen: Array, homes: Array) -> Array:
+    """Areas of one grey level that are never in use at once are the paths of one sprite."""
+    when = [set(seen[seen[:, KIND] == kind, FRAME].tolist()) for kind in range(len(homes))]
+    names = np.arange(len(homes))
+    for first, second in itertools.combinations(range(len(homes)), 2):
+        if names[first] == first and names[second] == second:
+            fewest = min(len(when[first]), len(when[second]))
+            together = len(when[first] & when[second]) > RARE * fewest
+            if homes[first, 0] == homes[second, 0] and not together:
+                names[second] = first
+                when[first] |= when[second]
+    return names
+
+
+def _owners(seen: Array, count: int, known: Array) -> Array:
+    """The kind that each is a part of: itself if it is a sprite, and NO_KIND if it is trim."""
+    kind = seen[:, KIND]
+    times = np.bincount(kind, minlength=count)
+    area = np.bincount(kind, seen[:, AREA], count) / np.maximum(times, 1)
+    part, whole = _fixed_pairs(seen)
+    owner, settled = np.arange(count), np.isin(np.arange(count), known)
+    for candidate in np.argsort(-area, kind="stable"):
+        if not settled[candidate] and times[candidate]:
+            links = (kind[part] == candidate) & settled[kind[whole]]
+            blobs, owners = part[links], owner[kind[whole[links]]]
+            if (attached := len(set(blobs))) >= _ATTACHED * times[candidate]:
+                sole = [o for o in set(owners) if len(set(blobs[owners == o])) >= _SOLE * attached]
+                owner[candidate] = max(sole, default=NO_KIND)
+        settled[candidate] = True
+    return owner
+
+
+def _fixed_pairs(seen: Array) -> tuple[Array, Array]:
+    """The rows [N], [N] of blobs that touch, at an offset that is common between their kinds."""
+    near, far = seen[:, [X0, Y0]], seen[:, [X1, Y1]]
+    pairs = [np.zeros((0, 2), np.int64)]
+    for rows in np.split(np.arange(len(seen)), 1 + np.flatnonzero(np.diff(seen[:, FRAME]))):
+        few = rows[:_MOST_BLOBS]
+        reaches = (near[few, None] < far[few] + _TOUCHING).all(-1)
+        unlike = seen[few, KIND, None] != seen[few, KIND]
+        pairs.append(few[np.argwhere(reaches & reaches.T & unlike)])
+    first, second = np.concatenate(pairs).T
+    offset = np.rint(((near + far)[first] - (near + far)[second]) / (2 * _POSE_STEP))
+    kinds = np.stack([seen[first, KIND], seen[second, KIND]], 1)
+    # Sprites face both ways, so only the size of the sideways offset counts.
+    poses = np.column_stack([kinds, np.abs(offset[:, 0]), offset[:, 1]])
+    common = _times(poses) >= RARE * _times(kinds)
+    return first[common], second[common]
+
+
+def _times(rows: Array) -> Array:
+    """How often each of `rows` [N, n] occurs among them."""
+    _, which, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    return counts[which]
+
+
+def _gaps(lookup: Lookup, frames: list[Array]) -> Array:
+    """A sprite's parts join across a wide gap, unless that would mostly fuse separate sprites."""
+    tight, loose = (
+        sightings(lookup._replace(gaps=np.full_like(lookup.gaps, gap)), frames)
+        for gap in (_TIGHT_GAP, _LOOSE_GAP)
+    )
+    joins = []
+    for kind in range(len(lookup.gaps)):
+        apart, joined = tight[tight[:, KIND] == kind], loose[loose[:, KIND] == kind]
+        joins.append(copies(joined) <= 1 or len(joined) < _FRAGMENTED * len(apart))
+    return np.where(joins, _LOOSE_GAP, _TIGHT_GAP).astype(np.int32)
