@@ -1,6 +1,9 @@
 # Atari 100k on one CPU core, with DQN in the dream of the object model.
 extends: atari100k_cpu
 
+env:
+  rewards: clipped  # DQN does not rescale its values.
+
 loop:
   dream_rollouts: 30
 
