@@ -10,9 +10,9 @@ env:
 loop:
   real_steps: 100_000
   real_steps_per_iteration: 5000
-  model_updates: 1400
+  model_updates: 1200
   model_update_multipliers: {-1: 2}
-  dream_rollouts: 60
+  dream_rollouts: 80
   dream_rollout_multipliers: {-1: 2}
   dream_batch_size: 256
   dream_horizon: 16
@@ -26,12 +26,12 @@ world_model:
 
 agent:
   name: ppo
-  gamma: 0.985
-  gae_lambda: 0.8
+  gamma: 0.995
+  gae_lambda: 0.9
   normalize_values: true
   advantage_floor: 0.01
   entropy_weight: 0.04
-  final_entropy_share: 0.1
+  final_entropy_share: 0.25
   passes: 2
   minibatch_size: 512
   final_rate_share: 0.3

@@ -64,7 +64,7 @@ class PPOConfig(AgentConfig):
     value_weight: NonNegativeFloat = 1.0
     """The weight of the squared value error."""
     normalize_values: bool = False
-    """Learn large values in units of their running size, so that one setting suits any reward."""
+    """Learn values relative to their running mean and deviation, which suits any size of reward."""
     advantage_floor: PositiveFloat = 1e-8
     """Advantages are divided by their deviation, or by this if it is larger."""
     passes: PositiveInt = 3

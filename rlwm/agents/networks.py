@@ -57,22 +57,25 @@ def dense(units: int, gain: float, activation: str | None = None) -> keras.Layer
 
 
 class ValueHead(keras.Layer):
-    """A linear output times a scale, which can change without changing any value.
+    """A linear output with a mean and a scale, which can change without changing any value.
 
-    This is the scaling half of Pop-Art (van Hasselt et al. 2016).
+    This is Pop-Art (van Hasselt et al. 2016).
     """
 
     def build(self, shape: tuple[int, ...]) -> None:
         self._linear = dense(1, 1.0)
         self._linear.build(shape)
-        self.scale = self.add_weight((), "ones", trainable=False, autocast=False)
+        self.mean = self.add_weight((), "zeros", trainable=False)
+        self.scale = self.add_weight((), "ones", trainable=False)
 
     def call(self, x: Tensor) -> Tensor:
-        return self._linear(x) * self.scale
+        return self._linear(x) * self.scale + self.mean
 
-    def rescale(self, scale: Tensor) -> None:
-        for weight in self._linear.weights:
-            weight.assign(weight * (self.scale / scale))
+    def rescale(self, mean: Tensor, scale: Tensor) -> None:
+        kernel, bias = self._linear.weights
+        kernel.assign(kernel * (self.scale / scale))
+        bias.assign((bias * self.scale + self.mean - mean) / scale)
+        self.mean.assign(mean)
         self.scale.assign(scale)
 
 

@@ -107,9 +107,7 @@ class PPO:
         self._optimizer.learning_rate.assign(rate)
         steps = self._steps(trajectory, final_values)
         if self.config.normalize_values:
-            typical = tf.sqrt(tf.reduce_mean(steps.weight * tf.square(steps.target)))
-            scale = self._value_head.scale
-            self._value_head.rescale(scale + _RESCALING_RATE * (tf.maximum(typical, 1) - scale))
+            self._follow_the_targets(steps)
         size, passes = steps.action.shape[0], self.config.passes
         per_pass = max(1, round(size / self.config.minibatch_size))
         shuffled = tf.argsort(tf.random.stateless_uniform([passes, size], seed))
@@ -149,6 +147,16 @@ class PPO:
             weight / tf.reduce_mean(weight),
         )
         return _Steps(features, *(tf.reshape(x, [-1, *x.shape[2:]]) for x in per_step))
+
+    def _follow_the_targets(self, steps: _Steps) -> None:
+        """Small values keep a scale of 1, or noise would be magnified until a reward is found."""
+        head = self._value_head
+        error = steps.target - head.mean
+        deviation = tf.sqrt(tf.reduce_mean(steps.weight * tf.square(error)))
+        head.rescale(
+            head.mean + _RESCALING_RATE * tf.reduce_mean(steps.weight * error),
+            head.scale + _RESCALING_RATE * (tf.maximum(deviation, 1) - head.scale),
+        )
 
     def _values(self, features: Tensor) -> Tensor:
         size = max(1, _VALUED_AT_ONCE // int(np.prod(features.shape[1:])))

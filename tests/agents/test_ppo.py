@@ -61,8 +61,8 @@ def test_a_large_value_is_reached_only_if_values_are_normalised():
 def test_a_new_scale_changes_no_value():
     ppo = agent()
     before = float(ppo.value(HERE[None])[0])
-    ppo.network.get_layer("value").rescale(40.0)
-    assert float(ppo.value(HERE[None])[0]) == pytest.approx(before) != 0
+    ppo.network.get_layer("value").rescale(7.0, 40.0)
+    assert float(ppo.value(HERE[None])[0]) == pytest.approx(before, abs=1e-5) != 0
 
 
 @pytest.mark.parametrize(("dreamed", "value"), [(True, 1), (False, 3)])

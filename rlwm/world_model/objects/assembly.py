@@ -10,8 +10,8 @@ from rlwm.world_model.objects.kinds import Kinds
 from rlwm.world_model.objects.scene import NO_KIND, Lookup, kinds_at
 from rlwm.world_model.objects.sightings import FRAME, RARE, copies, sightings
 
-_TIGHT_GAP, _LOOSE_GAP = 1, 6
-_FRAGMENTED = 0.75  # A kind is in fragments if the loose gap leaves under this share of its blobs.
+_TIGHT_GAP = 1
+_WIDER_GAPS = {3: 0.92, 6: 0.75}  # A gap is used if it leaves under this share of a kind's blobs.
 _TOUCHING = 5  # pixels
 _POSE_STEP = 3  # pixels
 _ATTACHED = 0.7  # What is fixed to other sprites this often is a part of them.
@@ -26,8 +26,9 @@ def assemble(kinds: Kinds, frames: list[Array], known_homes: Array) -> tuple[Loo
     have slots, so they stay sprites of their own.
     """
     lookup = kinds.lookup._replace(gaps=np.full_like(kinds.lookup.gaps, _TIGHT_GAP))
-    lookup = _renamed(lookup, _paths(sightings(lookup, frames), kinds.home))
-    owner = _owners(sightings(lookup, frames), len(lookup.gaps), kinds_at(lookup, known_homes))
+    lookup = _renamed(lookup, _paths(sightings(lookup, frames), kinds))
+    known = np.append(kinds_at(lookup, known_homes), np.flatnonzero(kinds.is_gauge))
+    owner = _owners(sightings(lookup, frames), len(lookup.gaps), known)
     trim = owner == NO_KIND
     lookup = _renamed(lookup, np.where(trim, np.arange(len(owner)), owner))
     return lookup._replace(gaps=_gaps(lookup, frames)), trim
@@ -37,11 +38,12 @@ def _renamed(lookup: Lookup, names: Array) -> Lookup:
     return lookup._replace(kinds=np.append(names, NO_KIND).astype(np.int8)[lookup.kinds])
 
 
-def _paths(seen: Array, homes: Array) -> Array:
+def _paths(seen: Array, kinds: Kinds) -> Array:
     """Areas of one grey level that are never in use at once are the paths of one sprite."""
+    homes = kinds.home
     when = [set(seen[seen[:, KIND] == kind, FRAME].tolist()) for kind in range(len(homes))]
     names = np.arange(len(homes))
-    for first, second in itertools.combinations(range(len(homes)), 2):
+    for first, second in itertools.combinations(np.flatnonzero(~kinds.is_gauge), 2):
         if names[first] == first and names[second] == second:
             fewest = min(len(when[first]), len(when[second]))
             together = len(when[first] & when[second]) > RARE * fewest
@@ -94,13 +96,16 @@ def _times(rows: Array) -> Array:
 
 
 def _gaps(lookup: Lookup, frames: list[Array]) -> Array:
-    """A sprite's parts join across a wide gap, unless that would mostly fuse separate sprites."""
-    tight, loose = (
-        sightings(lookup._replace(gaps=np.full_like(lookup.gaps, gap)), frames)
-        for gap in (_TIGHT_GAP, _LOOSE_GAP)
+    """A sprite's pieces join across a wider gap, unless that would mostly fuse separate sprites."""
+    kinds = range(len(lookup.gaps))
+    gaps = np.full(len(kinds), _TIGHT_GAP, np.int32)
+    pieces = np.bincount(
+        sightings(lookup._replace(gaps=gaps), frames)[:, KIND], minlength=len(kinds)
     )
-    joins = []
-    for kind in range(len(lookup.gaps)):
-        apart, joined = tight[tight[:, KIND] == kind], loose[loose[:, KIND] == kind]
-        joins.append(copies(joined) <= 1 or len(joined) < _FRAGMENTED * len(apart))
-    return np.where(joins, _LOOSE_GAP, _TIGHT_GAP).astype(np.int32)
+    for gap, fragmented in _WIDER_GAPS.items():
+        seen = sightings(lookup._replace(gaps=np.full_like(gaps, gap)), frames)
+        for kind in kinds:
+            joined = seen[seen[:, KIND] == kind]
+            if copies(joined) <= 1 or len(joined) < fragmented * pieces[kind]:
+                gaps[kind] = gap
+    return gaps

@@ -7,6 +7,7 @@ from scipy.cluster.vq import kmeans2
 
 from rlwm.core.types import Array
 from rlwm.world_model.objects.blobs import KIND, X0, X1, Y0, Y1
+from rlwm.world_model.objects.kinds import Kinds
 from rlwm.world_model.objects.scene import Slots
 from rlwm.world_model.objects.sightings import copies
 
@@ -14,10 +15,10 @@ MOST_OF_A_KIND = 6
 _MOST_CANDIDATES = 128
 
 
-def with_candidates(slots: Slots, homes: Array, seen: Array) -> Slots:
+def with_candidates(slots: Slots, kinds: Kinds, seen: Array) -> Slots:
     """`slots`, then one more for each copy of a kind that has none, unlike those it has."""
     rows = list(zip(*slots, strict=True))
-    for kind, home in enumerate(homes):
+    for kind, home in enumerate(kinds.home):
         blobs, taken = seen[seen[:, KIND] == kind], slots.usual_box[slots.kind == kind]
         count = min(copies(blobs), MOST_OF_A_KIND)
         if count > len(taken) and len(rows) < _MOST_CANDIDATES:
@@ -25,7 +26,7 @@ def with_candidates(slots: Slots, homes: Array, seen: Array) -> Slots:
             boxes = _typical_boxes(np.hstack([corner, blobs[:, [X1, Y1]] - corner]), count)
             for box in taken:
                 boxes.pop(int(np.abs(_looks(np.array(boxes)) - _looks(box)).sum(1).argmin()))
-            rows += [(home, kind, box) for box in boxes]
+            rows += [(home, kind, box, kinds.is_gauge[kind]) for box in boxes]
     if not rows:
         return slots
     columns = zip(zip(*rows, strict=True), slots, strict=True)

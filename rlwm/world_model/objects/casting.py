@@ -14,9 +14,9 @@ from rlwm.world_model.objects.kinds import Kinds
 from rlwm.world_model.objects.layout import AGE, HEIGHT, LEFT, TOP, WIDTH
 from rlwm.world_model.objects.scene import (
     BORROWER,
+    HOMEBODY,
     NO_KIND,
     STRANGER,
-    SWARM,
     TRIM,
     Scene,
     Slots,
@@ -29,8 +29,10 @@ _FRAME_STRIDE = 3
 _LEAST_ACTIVITY = 0.002  # the share of steps in which an object must move to be followed
 _LEAST_TRAVEL = 8  # pixels; what changes in place, such as a digit, is scenery
 _LARGEST = 64  # pixels a side; what is larger is a moving background
-_NEAR = 24  # pixels
-_LEAST_FIRING = 0.02  # the share of steps in which a missile appears beside the avatar
+_CLOSE, _NEAR = 10, 24  # pixels
+_SELDOM, _ALWAYS = 0.02, 0.9  # shares of the steps
+_PATTERN = 3  # copies
+_UNLIKE = 1.2  # in the log of width plus that of height; no slot would suit such an object
 _COMMON = 0.15  # What is visible this often from the start gets a slot, if there is room.
 _CROWDED = 0.98  # There are slots for all objects in this share of the frames.
 
@@ -60,20 +62,23 @@ class _Audition(NamedTuple):
 
 def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
     """`scene` with the new kinds, and with slots added until there are at most `room`."""
+    if not len(kinds.home):
+        return scene
     frames = [frame for clip in clips for frame in clip.frames[::_FRAME_STRIDE]]
     lookup, trim = assemble(kinds, frames, scene.slots.home)
     old = scene.slots._replace(kind=kinds_at(lookup, scene.slots.home))
     seen = sightings(lookup, frames)
-    everyone = with_candidates(old, kinds.home, seen[~trim[seen[:, KIND]]])
+    everyone = with_candidates(old, kinds, seen[~trim[seen[:, KIND]]])
     audition = _audition(scene._replace(slots=everyone, lookup=lookup), clips)
     if not audition.tracks.size:
         return scene
-    players = _players(audition, len(old.kind), min(frames[0].shape))
-    chosen = players[: _needed(audition.visible[:, players], len(old.kind), room)]
+    kept = len(old.kind)
+    players = _players(audition, everyone, kept, min(frames[0].shape))
+    chosen = _with_slots(players, everyone, audition.visible, kept, room)
 
     numbers, levels = np.arange(len(trim)), kinds.home[:, 0].tolist()
     recorded = np.append(np.isin(numbers, everyone.kind[players]) | trim, False)
-    swarms = [copies(seen[seen[:, KIND] == kind]) > 2 * MOST_OF_A_KIND for kind in numbers]
+    swarms = np.array([copies(seen[seen[:, KIND] == k]) for k in numbers]) > 2 * MOST_OF_A_KIND
     wanted = [*scene.scenery.shade_levels.tolist(), *(levels[k] for k in everyone.kind[players])]
     shades = {level: shade for shade, level in enumerate(list(dict.fromkeys(wanted))[:STRANGER])}
     return scene._replace(
@@ -82,7 +87,9 @@ def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
         lookup=lookup._replace(
             kinds=np.where(recorded[lookup.kinds], lookup.kinds, NO_KIND),
             shades=np.array([shades.get(level, STRANGER) for level in levels], np.int32),
-            roles=np.select([trim, swarms], [TRIM, SWARM], BORROWER).astype(np.int32),
+            roles=np.select([trim, swarms | kinds.is_gauge], [TRIM, HOMEBODY], BORROWER).astype(
+                np.int32
+            ),
         ),
     )
 
@@ -95,8 +102,8 @@ def _audition(scene: Scene, clips: list[Clip]) -> _Audition:
     return _Audition(objects[runs], actions[runs[:, 1:]])
 
 
-def _players(audition: _Audition, kept: int, screen_side: int) -> list[int]:
-    """The first `kept` candidates, or else the avatar. Then what it fires, then the busiest."""
+def _players(audition: _Audition, slots: Slots, kept: int, screen_side: int) -> list[int]:
+    """The first `kept` candidates, or else the avatar. Then gauges, missiles, and the busiest."""
     after, visible = audition.after, audition.visible
     moved = audition.stayed_visible & (after - audition.before)[..., LEFT : TOP + 1].any(-1)
     weight = (moved * np.sqrt(after[..., WIDTH] * after[..., HEIGHT])).mean(0)
@@ -106,6 +113,7 @@ def _players(audition: _Audition, kept: int, screen_side: int) -> list[int]:
         (moved.mean(0) >= _LEAST_ACTIVITY)
         & (travel >= min(_LEAST_TRAVEL, screen_side // 3))
         & ((after[..., WIDTH : HEIGHT + 1].max(-1) * visible).sum(0) <= _LARGEST * visible.sum(0))
+        & ~slots.is_gauge
     )
     if not kept and not sprites.any():
         return []
@@ -114,7 +122,8 @@ def _players(audition: _Audition, kept: int, screen_side: int) -> list[int]:
     in_play = _linked(ranges, sprites, first[0])
     if 2 * weight[in_play].sum() > weight[sprites].sum():  # Otherwise the avatar is in doubt.
         sprites = in_play
-    order = np.lexsort((-weight, ~_fired(audition, first[0])))
+    sprites = sprites & ~_backdrop(audition, slots.kind, sprites) | slots.is_gauge
+    order = np.lexsort((-weight, ~_fired(audition, first[0]), ~slots.is_gauge))
     return first + [int(slot) for slot in order if sprites[slot] and slot not in first]
 
 
@@ -128,9 +137,8 @@ def _avatar(audition: _Audition, among: Array) -> int:
 def _fired(audition: _Audition, avatar: int) -> Array:
     """Which candidates [S] often appear, and mostly beside the avatar."""
     appeared = audition.visible & ~audition.stayed_visible
-    box, own = edges(audition.after), edges(audition.after[:, [avatar]])
-    gap = np.maximum(box[..., :2] - own[..., 2:], own[..., :2] - box[..., 2:]).max(-1)
-    return (appeared & (gap < _NEAR)).mean(0) > np.maximum(appeared.mean(0) / 2, _LEAST_FIRING)
+    gap = _gap(edges(audition.after), edges(audition.after[:, [avatar]]))
+    return (appeared & (gap < _NEAR)).mean(0) > np.maximum(appeared.mean(0) / 2, _SELDOM)
 
 
 def _range(track: Array) -> Array:
@@ -145,9 +153,38 @@ def _linked(ranges: Array, among: Array, avatar: int) -> Array:
     return group == group[avatar]
 
 
-def _needed(visible: Array, kept: int, room: int) -> int:
-    """How many of the players, `visible` [N, S], get a slot. The others borrow one."""
-    at_once = int(np.quantile(visible.sum(1), _CROWDED, method="higher"))
-    common = np.flatnonzero(visible.mean(0) >= _COMMON)
-    founders = common[-1] + 1 if len(common) and not kept else 0
-    return max(min(max(at_once + 1, founders), room), kept)
+def _backdrop(audition: _Audition, kinds: Array, among: Array) -> Array:
+    """Which candidates [S] are of a kind that scrolls by in numbers, with nothing near it."""
+    boxes, visible = edges(audition.after[::_FRAME_STRIDE]), audition.visible[::_FRAME_STRIDE]
+    backdrop = np.zeros(len(kinds), bool)
+    for kind in np.unique(kinds[among]):
+        own, others = kinds == kind, among & (kinds != kind)
+        if np.count_nonzero(visible[:, own].mean(0) > _ALWAYS) >= _PATTERN:
+            near = _gap(boxes[:, own, None], boxes[:, None, others]) <= _CLOSE
+            met = (near & visible[:, None, others]).any(-1) & visible[:, own]
+            backdrop[own] = met.mean() < _SELDOM
+    return backdrop
+
+
+def _gap(first: Array, second: Array) -> Array:
+    """The pixels between boxes, given by their edges [..., 4], along the wider axis."""
+    return np.maximum(first[..., :2] - second[..., 2:], second[..., :2] - first[..., 2:]).max(-1)
+
+
+def _with_slots(
+    players: list[int], slots: Slots, visible: Array, kept: int, room: int
+) -> list[int]:
+    """Those of `players` that get a slot, given when each is `visible` [N, S]."""
+    chosen, share = players[: max(kept, 1)], visible.mean(0)
+    sizes = slots.usual_box[:, 2:]
+    for slot in players:
+        unlike = (np.abs(np.log(sizes[chosen] / sizes[slot])).sum(-1) > _UNLIKE).all()
+        first_of_its_kind = slots.kind[slot] not in slots.kind[chosen]
+        if first_of_its_kind and unlike and share[slot] >= _SELDOM and len(chosen) < room:
+            chosen.append(slot)
+    at_once = np.quantile(visible[:, players].sum(1), _CROWDED, method="higher")
+    for slot in players:
+        wanted = len(chosen) <= at_once or (not kept and share[slot] >= _COMMON)
+        if wanted and slot not in chosen and len(chosen) < room:
+            chosen.append(slot)
+    return chosen

@@ -17,6 +17,12 @@ class ObjectsConfig(WorldModelConfig):
     name: str = "objects"
     slots: int = Field(default=16, ge=1, le=64)
     """The most objects that are followed. Only slots in use cost time."""
+    borrowing: bool = True
+    """An object with no slot of its own kind, such as one in a new colour, takes a free one."""
+    gauges: bool = True
+    """Follow bars that fill and drain, such as energy or oxygen, like objects."""
+    early_endings: bool = True
+    """End a dreamed life where its death animation starts, not where the game counts it."""
     units: PositiveInt = 128
     """The width of the network that all objects share."""
     blocks: PositiveInt = 2
@@ -71,7 +77,7 @@ class ObjectsConfig(WorldModelConfig):
             (units, layout.object_output_size(self.outcomes)),
         ]
         once = [
-            (layout.overview_size(env.action_count), units),
+            (layout.overview_size(env.action_count, self.neighbours), units),
             (units, units),
             (2 * units, units),
             (units, len(self.reward_values) + 1),

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from rlwm.core.types import Array
 from rlwm.world_model.objects.census import Census
-from rlwm.world_model.objects.scene import NO_KIND, Lookup, plain_lookup
+from rlwm.world_model.objects.scene import NO_KIND, Lookup, Scene, plain_lookup
 
 _STILL_SHARE = 0.85  # A pixel that shows one level this often is scenery.
 _JOINING_SIDE = 7  # Visited pixels this close belong to one area.
@@ -20,6 +20,7 @@ _MOST_KINDS = 100
 class Kinds(NamedTuple):
     lookup: Lookup
     home: Array  # [K, 3] each kind's grey level, and the row and column where it moves most
+    is_gauge: Array  # [K]
 
 
 class _Area(NamedTuple):
@@ -29,17 +30,26 @@ class _Area(NamedTuple):
     home: tuple[int, int]
 
 
-def find_kinds(census: Census, known_homes: Array) -> Kinds:
-    """An area that holds one of `known_homes` [S, 3] stays a kind, whatever it does now."""
-    scenery = (census.shown > _STILL_SHARE * census.frames) | (
-        census.in_large_area > census.shown // 2
-    )
-    visited = (census.shown > 0) & ~scenery
-    labels = np.stack([_areas(mask) for mask in visited])
+def find_kinds(census: Census, before: Scene, bars: list[tuple[int, Array]]) -> Kinds:
+    """What had a slot `before` stays a kind, even if it has since stood still.
+
+    Each of the gauges' `bars`, a level's index and its pixels, is a kind too.
+    """
+    known_homes, earlier = before.slots.home, before.lookup
+    had_slot = np.isin(earlier.kinds, before.slots.kind[before.slots.kind != NO_KIND])
+    still = (census.shown > _STILL_SHARE * census.frames) & ~had_slot[earlier.plane[census.levels]]
+    scenery, visited = still | (census.in_large_area > census.shown // 2), census.shown > 0
+    for grey, y, x in known_homes:
+        visited[census.levels == grey, y, x], scenery[census.levels == grey, y, x] = True, False
+    labels = np.stack([_areas(pixels) for pixels in visited & ~scenery])
+    gauges = set()
+    for level, bar in bars:
+        labels[level, bar], scenery[level, bar] = labels[level].max() + 1, False
+        gauges.add((level, int(labels[level].max())))
     areas = [
         area
         for level in range(len(census.levels))
-        for area in _sprite_areas(census, level, labels[level], known_homes)
+        for area in _sprite_areas(census, level, labels[level], known_homes, gauges)
     ]
     areas = sorted(areas, reverse=True)[:_MOST_KINDS]
     plane, planes = np.zeros(256, np.int32), [np.full(labels.shape[1:], NO_KIND, np.int8)]
@@ -54,7 +64,8 @@ def find_kinds(census: Census, known_homes: Array) -> Kinds:
         planes.append(np.where(scenery[level] | (distance > _REACH), np.int8(NO_KIND), kinds))
     lookup = plain_lookup(plane, np.stack(planes), len(areas))
     homes = np.array([(census.levels[area.level], *area.home) for area in areas], np.int32)
-    return Kinds(lookup, homes.reshape(-1, 3))
+    is_gauge = np.array([(area.level, area.label) in gauges for area in areas], bool)
+    return Kinds(lookup, homes.reshape(-1, 3), is_gauge)
 
 
 def _areas(visited: Array) -> Array:
@@ -62,10 +73,15 @@ def _areas(visited: Array) -> Array:
     return ndimage.label(ndimage.maximum_filter(visited, _JOINING_SIDE))[0] * visited
 
 
-def _sprite_areas(census: Census, level: int, labels: Array, known_homes: Array) -> list[_Area]:
+def _sprite_areas(
+    census: Census, level: int, labels: Array, known_homes: Array, gauges: set[tuple[int, int]]
+) -> list[_Area]:
     known = {labels[y, x] for grey, y, x in known_homes if grey == census.levels[level]}
+    known |= {label for gauge_level, label in gauges if gauge_level == level}
     areas = []
     for label, window in enumerate(ndimage.find_objects(labels), 1):
+        if window is None:  # A gauge took all of it.
+            continue
         inside = labels[window] == label
         shown, arrived = (
             census.shown[level][window] * inside,

@@ -39,8 +39,8 @@ def action_code_size(action_count: int) -> int:
     return action_count + len(BUTTONS)
 
 
-def overview_size(action_count: int) -> int:
-    return CONTEXT * action_code_size(action_count) + SUMMARY + BUSTLE
+def overview_size(action_count: int, neighbours: int) -> int:
+    return CONTEXT * action_code_size(action_count) + SUMMARY + neighbours * RELATION + BUSTLE
 
 
 def object_input_size(neighbours: int) -> int:

@@ -66,7 +66,7 @@ class ObjectModel:
         if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
             return
         room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
-        scene, coverage, self.ending_lead = survey(self.scene, footage, room)
+        scene, coverage, self.ending_lead = survey(self.scene, footage, room, self.config)
         self._adopt(scene)
         self._surveyed_frames = len(footage)
         self.encoding_version += 1

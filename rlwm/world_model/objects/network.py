@@ -10,7 +10,7 @@ from rlwm.core.hashing import uniform
 from rlwm.core.types import EnvSpec, Tensor
 from rlwm.world_model.objects import layout, views
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.layout import AGE, LEFT, SHADE, SHADES, VALUES
+from rlwm.world_model.objects.layout import AGE, LEFT, RELATION, SHADE, SHADES, VALUES
 from rlwm.world_model.objects.outcomes import Outcomes
 
 _LEAST_SPREAD = 0.06
@@ -32,7 +32,9 @@ class ObjectNetwork(keras.Layer):
         super().__init__()
         self.config, units = config, config.units
         self._screen = tf.constant(env_spec.observation_shape[1::-1], tf.float32)
-        self._overview = _dense(layout.overview_size(env_spec.action_count), units)
+        self._overview = _dense(
+            layout.overview_size(env_spec.action_count, config.neighbours), units
+        )
         self._briefing = _dense(units, units)
         self._slot_bias = self.add_weight(
             (config.slots, units), keras.initializers.RandomNormal(0, 0.3)
@@ -54,13 +56,13 @@ class ObjectNetwork(keras.Layer):
         """
         (size, _, slots, _), now = history.shape, history[:, -1]
         summary = views.summary(history, self._screen)
-        # Given every object's place instead, the network learns the recorded games by heart.
-        shared = tf.concat([actions, summary[:, 0], views.bustle(summary)], -1)
-        overview = tf.nn.relu(self._overview(shared))
-
         avatar = tf.one_hot(tf.zeros([size, slots, 1], tf.int32), slots)
         picks = tf.concat([avatar, views.nearest(now, slots, self.config.neighbours)], 2)
         relations = views.relations(now, summary, picks)
+        # Given every object's place instead, the network learns the recorded games by heart.
+        shared = [actions, summary[:, 0], relations[:, 0, RELATION:], views.bustle(summary)]
+        overview = tf.nn.relu(self._overview(tf.concat(shared, -1)))
+
         inputs = tf.concat([summary, views.detail(history), relations, cells], -1)
         hidden = tf.reshape(self._first(tf.reshape(inputs, [size * slots, -1])), [size, slots, -1])
         hidden = tf.nn.relu(hidden + self._slot_bias[:slots] + self._briefing(overview)[:, None])

@@ -9,7 +9,7 @@ from rlwm.world_model.objects.layout import SHADES, grid_shape
 
 NO_KIND = -1
 # What a blob with no slot of its kind does: stay in the grid, take a free slot, or go unrecorded.
-SWARM, BORROWER, TRIM = range(3)
+HOMEBODY, BORROWER, TRIM = range(3)
 STRANGER = SHADES - 1  # the shade of a colour that is new, or one too many
 PORTRAITS = 12  # of each shade
 PORTRAIT_SIDE = 48
@@ -21,6 +21,7 @@ class Slots(NamedTuple):
     home: Array  # [S, 3] a grey level, row and column that belong to its kind
     kind: Array  # [S] or NO_KIND
     usual_box: Array  # [S, 4] left, top, width, height
+    is_gauge: Array  # [S] bool
 
 
 class Lookup(NamedTuple):
@@ -72,7 +73,7 @@ def blank_scene(frame_shape: tuple[int, ...]) -> Scene:
     height, width, channels = frame_shape
     none = np.zeros(0, np.int32)
     return Scene(
-        Slots(np.zeros((0, 3), np.int32), none, np.zeros((0, 4), np.float32)),
+        Slots(np.zeros((0, 3), np.int32), none, np.zeros((0, 4), np.float32), np.zeros(0, bool)),
         plain_lookup(np.zeros(256, np.int32), np.full((1, height, width), NO_KIND, np.int8), 0),
         Scenery(
             np.array(0, np.uint8),

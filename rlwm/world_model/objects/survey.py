@@ -8,10 +8,20 @@ from rlwm.core.protocols import Footage
 from rlwm.core.types import Array, Clip
 from rlwm.world_model.objects.casting import cast
 from rlwm.world_model.objects.census import Census, sample, take_census
+from rlwm.world_model.objects.config import ObjectsConfig
 from rlwm.world_model.objects.control import ending_lead
+from rlwm.world_model.objects.gauges import find_gauges
 from rlwm.world_model.objects.kinds import find_kinds
 from rlwm.world_model.objects.painting import take_portraits
-from rlwm.world_model.objects.scene import BORROWER, NO_KIND, STRANGER, Lookup, Scene, Scenery
+from rlwm.world_model.objects.scene import (
+    BORROWER,
+    HOMEBODY,
+    NO_KIND,
+    STRANGER,
+    Lookup,
+    Scene,
+    Scenery,
+)
 from rlwm.world_model.objects.tracking import cell_counts, follow, read_only, sprite_kinds
 
 _LOOSE_SHARE = 0.02  # A pixel that is floor this often, and solid this often, can be cleared.
@@ -24,12 +34,13 @@ class Survey(NamedTuple):
     ending_lead: int
 
 
-def survey(scene: Scene, footage: Footage, room: int) -> Survey:
+def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> Survey:
     """Updates `scene`, which ends up with at most `room` slots."""
     palette = scene.scenery.palette.copy()
     clips, last_moments = sample(footage, palette)
     census = take_census(clips)
-    kinds = find_kinds(census, scene.slots.home)
+    bars = find_gauges(census, scene.slots.home[scene.slots.is_gauge]) if config.gauges else []
+    kinds = find_kinds(census, scene, bars)
     settled = len(scene.slots.kind) > 0  # The grid must keep its meaning from then on.
     scene = cast(scene, kinds, clips, room)
     floor = scene.scenery.floor if settled else _floor(census, scene.lookup)
@@ -38,14 +49,16 @@ def survey(scene: Scene, footage: Footage, room: int) -> Survey:
     scene = scene._replace(scenery=scenery)
     if not len(scene.slots.kind):
         return Survey(scene, 0.0, 0)
+    lookup = _with_strangers(scene.lookup, census)
+    if not config.borrowing:
+        lookup.roles[lookup.roles == BORROWER] = HOMEBODY
+    scene = scene._replace(lookup=lookup)
 
     objects = np.concatenate([follow(scene, clip.frames) for clip in clips])
     frames = [frame for clip in clips for frame in clip.frames]
-    scene = scene._replace(
-        portraits=take_portraits(scene, frames, objects),
-        lookup=_with_strangers(scene.lookup, census),
-    )
-    lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
+    scene = scene._replace(portraits=take_portraits(scene, frames, objects))
+    deaths = np.array([follow(scene, moments)[:, 0] for moments in last_moments])
+    lead = ending_lead(deaths) if config.early_endings else 0
     return Survey(scene, _covered_motion(scene.lookup, clips), lead)
 
 

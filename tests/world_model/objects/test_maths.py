@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from rlwm.world_model.objects import blobs, control, outcomes, views
+from rlwm.world_model.objects import blobs, control, gauges, outcomes, views
 from rlwm.world_model.objects.outcomes import Outcomes
 
 
@@ -44,6 +44,20 @@ def test_steering_is_the_variance_that_the_action_explains_and_momentum_does_not
     np.testing.assert_allclose(
         control.steering(np.array(tracks), np.array(actions)), [2, 0], atol=1e-9
     )
+
+
+@pytest.mark.parametrize(
+    ("lit", "expected"),
+    [
+        (np.linspace(1, 0.2, 20), True),
+        (np.linspace(0.2, 1, 20), True),
+        (np.ones(20), False),  # a wall
+        (np.repeat([1, 0.2], 10), False),  # one of two things that comes and goes
+        (np.abs(np.linspace(-1, 1, 20)), False),  # bricks, knocked out from the middle
+    ],
+)
+def test_a_bar_fills_from_one_side(lit, expected):
+    assert gauges.is_bar(np.tile(lit, (4, 1))) == expected
 
 
 def deaths(resting_steps):

@@ -8,7 +8,7 @@ from rlwm.core.types import Clip, EnvSpec
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT, SHADE, TOP
+from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT, SHADE, TOP, WIDTH
 from rlwm.world_model.objects.model import ObjectModel
 from rlwm.world_model.objects.scene import STRANGER
 
@@ -27,8 +27,8 @@ class Film:
         return iter([Clip(self.frames, self.actions, self.endings)])
 
 
-def prepared(spec, film):
-    model = ObjectModel(ObjectsConfig(), spec)
+def prepared(spec, film, **settings):
+    model = ObjectModel(ObjectsConfig(**settings), spec)
     model.prepare(film)
     return model
 
@@ -82,6 +82,7 @@ def test_a_car_in_a_colour_never_seen_stays_in_its_slot_as_a_stranger():
     np.testing.assert_array_equal(midway[..., LEFT:], usual[..., LEFT:])
     assert (midway[:, 1:, SHADE] == STRANGER).all(1).tolist() == [False] * 5 + [True] * 5
     assert (changed[..., AGE] == 0).all()
+    assert tracks(prepared(SPEC, film, borrowing=False), repainted[:10])[:, 1:, AGE].all()
 
 
 def test_a_borrower_gives_way_when_the_slots_own_object_returns():
@@ -116,6 +117,35 @@ def test_what_moves_far_from_the_action_gets_no_slot():
         frame[2:4, t % 60 : t % 60 + 2] = 150
     model = prepared(EnvSpec((124, 64, 1), SPEC.action_names), tall)
     assert model.scene.slots.usual_box[:, 1].tolist() == [118, 90, 90]
+
+
+def test_a_pattern_that_scrolls_by_out_of_reach_gets_no_slot():
+    film = drawn(400)
+    for t, frame in enumerate(film.frames):
+        for x in (t % 15 + 15 * copy for copy in range(4)):
+            frame[5:8, x : x + 3] = 150
+    assert prepared(SPEC, film).scene.slots.home[:, 0].tolist() == [200, 100, 100]
+
+
+def test_a_gauge_is_followed_by_its_length():
+    film, lengths = drawn(400), 30 - np.arange(400) // 8 % 25
+    for frame, length in zip(film.frames, lengths, strict=True):
+        frame[2:5, 20:50], frame[2:5, 20 : 20 + length] = 40, 220
+    objects = tracks(prepared(SPEC, film), film.frames)
+    assert objects.shape[1] == 4
+    np.testing.assert_array_equal(objects[:, 1, WIDTH], lengths)
+    assert len(prepared(SPEC, film, gauges=False).scene.slots.kind) == 3
+
+
+def test_an_avatar_and_a_gauge_that_come_to_rest_keep_their_slots():
+    film = drawn(2000)
+    for t, frame in enumerate(film.frames):
+        frame[2:5, 20 : 50 - t // 8 * (t < 200)] = 220
+    film.frames[200:, 58:60] = film.frames[199, 58:60]
+    model = prepared(SPEC, Film(film.frames[:200], film.actions[:200]))
+    before = tracks(model, film.frames[:300])
+    model.prepare(film)
+    np.testing.assert_array_equal(tracks(model, film.frames[:300]), before)
 
 
 def test_slow_structure_lives_in_the_grid_and_is_drawn_from_it():
