@@ -46,7 +46,7 @@ class DQN(ReplayAgent):
         seeds = rng.integers(2**31, size=(len(batches.action), 2, 2), dtype=np.int32)
         if self._updates_in_turn is None:  # One graph serves any number of updates.
             specs = tf.nest.map_structure(_of_any_length, (batches, seeds))
-            graph = compiled(self._all_updates, xla=False)
+            graph: Any = compiled(self._all_updates, xla=False)
             self._updates_in_turn = graph.get_concrete_function(*specs)
         figures, priorities = self._updates_in_turn(batches, seeds)
         metrics = dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
