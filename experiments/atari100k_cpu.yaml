@@ -13,7 +13,6 @@ loop:
   model_updates: 1200
   model_update_multipliers: {-1: 2}
   dream_rollouts: 80
-  dream_rollout_multipliers: {-1: 2}
   dream_batch_size: 256
   dream_horizon: 16
   exploration: {random_steps: 5000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
@@ -26,7 +25,7 @@ world_model:
 
 agent:
   name: ppo
-  gamma: 0.995
+  gamma: 0.99
   gae_lambda: 0.9
   normalize_values: true
   advantage_floor: 0.01
@@ -34,7 +33,7 @@ agent:
   final_entropy_share: 0.25
   passes: 2
   minibatch_size: 512
-  final_rate_share: 0.3
+  final_rate_share: 0.1
   optimizer: {learning_rate: 2e-3, epsilon: 1e-5}
   network: {init_gain: 1}
 

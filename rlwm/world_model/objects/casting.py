@@ -79,7 +79,8 @@ def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
     numbers, levels = np.arange(len(trim)), kinds.home[:, 0].tolist()
     recorded = np.append(np.isin(numbers, everyone.kind[players]) | trim, False)
     swarms = np.array([copies(seen[seen[:, KIND] == k]) for k in numbers]) > 2 * MOST_OF_A_KIND
-    wanted = [*scene.scenery.shade_levels.tolist(), *(levels[k] for k in everyone.kind[players])]
+    wanted = scene.scenery.shade_levels.tolist()
+    wanted += [levels[kind] for kind in everyone.kind[players] if kind != NO_KIND]
     shades = {level: shade for shade, level in enumerate(list(dict.fromkeys(wanted))[:STRANGER])}
     return scene._replace(
         slots=Slots(*(field[chosen] for field in everyone)),

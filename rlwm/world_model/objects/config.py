@@ -34,10 +34,11 @@ class ObjectsConfig(WorldModelConfig):
     outcome_temperature: NonNegativeFloat = 0.7
     """Below 1, dreams favour each object's likelier outcomes."""
     spread: NonNegativeFloat = 0.0
-    """The share of an outcome's predicted spread that dreams sample; 0 takes its centre."""
+    """The share of an outcome's predicted spread that dreams sample; 0 takes its centre.
+    A spread of over 4 pixels is always sampled in full."""
     reward_values: tuple[float, ...] = (-32.0, -4.0, -1.0, 0.0, 1.0, 4.0, 16.0, 128.0)
     """Rewards are predicted as a mix of these. They must span the rewards that are learned from."""
-    signal_weight: NonNegativeFloat = 3.0
+    signal_weight: NonNegativeFloat = 6.0
     """The weight of the reward and episode-end losses, against one object's motion."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
     """The share of their inputs that the reward and episode-end heads do without in training."""
@@ -75,12 +76,11 @@ class ObjectsConfig(WorldModelConfig):
             (layout.object_input_size(self.neighbours), units),
             *[(units, units)] * self.blocks,
             (units, layout.object_output_size(self.outcomes)),
+            (units, len(self.reward_values) + 1),
         ]
         once = [
             (layout.overview_size(env.action_count, self.neighbours), units),
             (units, units),
-            (2 * units, units),
-            (units, len(self.reward_values) + 1),
         ]
         flop = 2.0 * (self.slots * sum(map(math.prod, each_object)) + sum(map(math.prod, once)))
         embeddings = self.slots * units

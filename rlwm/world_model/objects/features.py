@@ -25,7 +25,7 @@ def agent_features(
     each *= _HIDDEN_WEIGHT + (1 - _HIDDEN_WEIGHT) * seen
     parts = [
         views.detail(history[:, :, :1])[:, 0] / 2,
-        views.relations(objects, summaries, views.nearest(objects, 1, AGENT_NEIGHBOURS))[:, 0],
+        views.relations(history, summaries, views.nearest(objects, 1, AGENT_NEIGHBOURS))[:, 0],
         views.radar(offsets[:, 1:], seen[:, 1:]),
         cells.values(grid, views.cells_around(places[:, 0], AGENT_REACH, cells.shape)) / 2,
         views.bearings(cells.loose(grid), places[:, 0]) / 2,

@@ -22,8 +22,8 @@ RADAR_BINS = 5
 
 BUTTONS = ("UP", "DOWN", "LEFT", "RIGHT", "FIRE")
 # Numbers that describe one object, as the functions of the same names in `views` make them.
-SUMMARY, DETAIL, OFFSET, BUSTLE = 9 + SHADE_BITS, 27, 7, 3
-RELATION = OFFSET + SUMMARY - 2
+SUMMARY, DETAIL, OFFSET, CONTACT, BUSTLE = 9 + SHADE_BITS, 27, 7, 4, 3
+RELATION = OFFSET + CONTACT + SUMMARY - 2
 AGENT_NEIGHBOURS = 3
 
 

@@ -89,7 +89,7 @@ class ObjectModel:
 
     def initial_state(self, batch_size: int) -> ObjectState:
         return ObjectState(
-            tf.ones([batch_size, CONTEXT, self._slots, ATTRIBUTES]),
+            tf.ones([batch_size, CONTEXT, self._slots, ATTRIBUTES]),  # hidden, and one pixel large
             tf.zeros([batch_size, self._cells.count], tf.uint8),
             tf.zeros([batch_size, CONTEXT - 1], tf.int32),
         )
@@ -115,8 +115,7 @@ class ObjectModel:
     @traced_as_written
     def imagine(self, state: ObjectState, action: Tensor, seed: Tensor) -> Imagined:
         prediction, cells, clearable = self._predict(state, action)
-        size, slots, choices = prediction.outcomes.logits.shape
-        noise = uniform([size, slots, 2 + choices + VALUES], seed)
+        noise = uniform([*cells.shape[:2], 4 + VALUES], seed)
         temperature = self.config.outcome_temperature
         values, visible = outcomes.sample(
             prediction.outcomes, noise[..., 2:], temperature, self.config.spread
@@ -207,11 +206,10 @@ class ObjectModel:
         codes = tf.gather(self._action_codes, tf.concat([state.actions, action[:, None]], 1))
         values, usual = self._cells.values(state.grid, cells), self._usual[: self._slots]
         flat_codes = tf.reshape(codes, [codes.shape[0], -1])
-        return (
-            self.network.predict(state.history, values, flat_codes, usual, seed),
-            cells,
-            values > 0,
-        )
+        # Even a wall: it may be a brick that no game had reached by the last survey.
+        clearable = (values != 0) & (views.present(state.history[:, -1]) > 0)
+        prediction = self.network.predict(state.history, values, flat_codes, usual, seed)
+        return prediction, cells, clearable
 
     def _on_screen(self, values: Tensor) -> Tensor:
         corner = tf.clip_by_value(values[..., :2], 0, self._screen - 1)

@@ -1,5 +1,6 @@
 """One network, shared by all objects, that predicts each one's next step."""
 
+import math
 from typing import NamedTuple
 
 import keras
@@ -42,7 +43,6 @@ class ObjectNetwork(keras.Layer):
         self._first = _dense(layout.object_input_size(config.neighbours), units)
         self._blocks = [_dense(units, units) for _ in range(config.blocks)]
         self._object_head = _dense(units, layout.object_output_size(config.outcomes), gain=0.01)
-        self._signal_layer = _dense(2 * units, units)
         self._signal_head = _dense(units, len(config.reward_values) + 1, gain=0.01)
         self.built = True
 
@@ -58,7 +58,7 @@ class ObjectNetwork(keras.Layer):
         summary = views.summary(history, self._screen)
         avatar = tf.one_hot(tf.zeros([size, slots, 1], tf.int32), slots)
         picks = tf.concat([avatar, views.nearest(now, slots, self.config.neighbours)], 2)
-        relations = views.relations(now, summary, picks)
+        relations = views.relations(history, summary, picks)
         # Given every object's place instead, the network learns the recorded games by heart.
         shared = [actions, summary[:, 0], relations[:, 0, RELATION:], views.bustle(summary)]
         overview = tf.nn.relu(self._overview(tf.concat(shared, -1)))
@@ -75,20 +75,22 @@ class ObjectNetwork(keras.Layer):
             self._outcomes(moves, history, usual),
             shade + _SAME_SHADE * tf.one_hot(tf.cast(now[..., SHADE], tf.int32), SHADES),
             clearing + _UNLIKELY,
-            *self._signals(overview, tf.reshape(hidden, [size, slots, -1]), seed),
+            *self._signals(hidden, slots, seed),
         )
 
-    def _signals(
-        self, overview: Tensor, hidden: Tensor, seed: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """The logits of the reward and of an ending."""
-        crowd = tf.reduce_sum(hidden, 1) * hidden.shape[1] ** -0.5
-        pooled = tf.concat([overview + hidden[:, 0], crowd], -1)
+    def _signals(self, hidden: Tensor, slots: int, seed: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The logits of the reward and of an ending, from `hidden` [B * S, units].
+
+        Each object gives its own odds against nothing happening, and the odds add up. So one
+        object's collision is not drowned by the others.
+        """
         if seed is not None:
-            kept = uniform(pooled.shape, seed) > self.config.dropout
-            pooled *= tf.cast(kept, tf.float32) / (1 - self.config.dropout)
-        logits = self._signal_head(tf.nn.relu(self._signal_layer(pooled)))
+            kept = uniform(hidden.shape, seed) > self.config.dropout
+            hidden *= tf.cast(kept, tf.float32) / (1 - self.config.dropout)
         sizes = np.abs(self.config.reward_values, dtype=np.float32)
+        each = tf.reshape(self._signal_head(hidden), [-1, slots, len(sizes) + 1])
+        each -= each[..., int(sizes.argmin()), None]
+        logits = tf.reduce_logsumexp(each, 1) - math.log(slots)
         reward_prior = (_UNLIKELY - 2 * np.log(np.maximum(sizes, 1))) * (sizes > 0)
         return logits[:, :-1] + reward_prior, logits[:, -1] + _UNLIKELY
 
@@ -102,9 +104,9 @@ class ObjectNetwork(keras.Layer):
         rest = tf.reshape(rest, [*outputs.shape[:2], count, -1])
         shift, spread, momentum = tf.split(rest, [VALUES, VALUES, 2], -1)
         number, is_place = np.arange(count)[:, None], np.arange(VALUES) < 2
-        hidden = now[..., AGE : AGE + 1] > 0
-        jumps = (number == count - 1) | (hidden & (number > 1))
-        from_avatar = hidden & (number == 1) & ~jumps
+        unseen = now[..., AGE : AGE + 1] > 0
+        jumps = (number == count - 1) | (unseen & (number > 1))
+        from_avatar = unseen & (number == 1) & ~jumps
 
         momentum += (number % 2 * (number < count - 1)).astype(np.float32)
         velocity = views.changes(history)[:, -1, :, None, :2]

@@ -38,24 +38,24 @@ def log_prob(outcomes: Outcomes, values: Tensor, visible: Tensor) -> Tensor:
 
 
 def sample(
-    outcomes: Outcomes, noise: Tensor, temperature: float, spread: float
+    outcomes: Outcomes, noise: Tensor, temperature: float, spread_share: float
 ) -> tuple[Tensor, Tensor]:
     """Whole values [..., D] and whether the object is visible [...].
 
-    `noise` is [..., K + 1 + D], uniform in (0, 1). It moves a value by `spread` times what is
+    `noise` is [..., 2 + D], uniform in (0, 1). It moves a value by `spread_share` of what is
     predicted, but in full if that is wide: such a value is a matter of chance.
+
+    Vanishing is never tempered. Rewards are not, so an enemy would pay more often than it dies.
     """
-    choices = outcomes.logits.shape[-1]
-    gumbel = -tf.math.log(-tf.math.log(noise[..., :choices]))
-    choice = tf.argmax(outcomes.logits + temperature * gumbel, -1, tf.int32)
-    centre, width = outcomes.centre[..., 0, :], outcomes.spread[..., 0, :]
-    for number in range(1, choices - 1):
-        chosen = (choice == number)[..., None]
-        centre = tf.where(chosen, outcomes.centre[..., number, :], centre)
-        width = tf.where(chosen, outcomes.spread[..., number, :], width)
-    logistic = tf.math.log(noise[..., choices:] / (1 - noise[..., choices:]))
-    values = centre + tf.where(width > _WIDE, 1.0, float(spread)) * width * logistic
-    return tf.round(values), choice < choices - 1
+    visible = noise[..., 0] > tf.nn.softmax(outcomes.logits)[..., -1]
+    choice = pick(outcomes.logits[..., :-1], noise[..., 1:2], temperature)
+    centre, spread = outcomes.centre[..., 0, :], outcomes.spread[..., 0, :]
+    for number in range(1, outcomes.centre.shape[-2]):
+        centre = tf.where(choice == number, outcomes.centre[..., number, :], centre)
+        spread = tf.where(choice == number, outcomes.spread[..., number, :], spread)
+    logistic = tf.math.log(noise[..., 2:] / (1 - noise[..., 2:]))
+    values = centre + tf.where(spread > _WIDE, 1.0, float(spread_share)) * spread * logistic
+    return tf.round(values), visible
 
 
 def pick(logits: Tensor, noise: Tensor, temperature: float) -> Tensor:

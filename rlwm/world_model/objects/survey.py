@@ -25,6 +25,7 @@ from rlwm.world_model.objects.scene import (
 from rlwm.world_model.objects.tracking import cell_counts, follow, read_only, sprite_kinds
 
 _LOOSE_SHARE = 0.02  # A pixel that is floor this often, and solid this often, can be cleared.
+_COMMON_PIXELS = 2  # of one grey level in an average frame
 _STRUCTURE_SHARE = 0.1  # What is solid this often is drawn, unless the grid says that it is gone.
 
 
@@ -63,11 +64,14 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
 
 
 def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
-    """One more kind, for any grey level never seen before, in the rows where sprites go."""
-    rows = np.flatnonzero((_is_sprite(census, lookup) & (census.shown > 0)).any((0, 2)))
+    """One more kind, for any grey level seldom or never seen, in the rows where sprites go."""
+    roamed = _is_sprite(census, lookup) & (census.shown > 0)
+    rows = np.flatnonzero(roamed.any((0, 2)))
     arena = np.full_like(lookup.kinds[:1], NO_KIND)
     arena[:, rows.min(initial=arena.shape[1]) : rows.max(initial=0) + 1] = len(lookup.gaps)
-    is_known = np.isin(np.arange(len(lookup.plane)), census.levels)
+    is_known = np.zeros(len(lookup.plane), bool)
+    is_common = census.shown.sum((1, 2)) > _COMMON_PIXELS * census.frames
+    is_known[census.levels] = is_common | roamed.any((1, 2))
     return Lookup(
         np.where(is_known, lookup.plane, np.int32(len(lookup.kinds))),
         np.concatenate([lookup.kinds, arena]),

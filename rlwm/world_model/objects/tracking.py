@@ -1,7 +1,5 @@
 """Frames to encodings: finds the sprites, keeps each in its slot, and sums up the rest."""
 
-import math
-
 import numba
 import numpy as np
 
@@ -37,16 +35,8 @@ from rlwm.world_model.objects.layout import (
     WIDTH,
     encoding_size,
 )
-from rlwm.world_model.objects.scene import BORROWER, STRANGER, TRIM, Scene
-
-_PIXELS_PER_COST = 8.0
-_COST_OF_A_JUMP = 3.0
-_COST_OF_BORROWING = 4.0
-_CLAIM_OF_THE_AVATAR = 3.5  # over other slots of its kind
-_STEPS_OF_MEMORY = 3
-_LONGEST_STEP = 16  # pixels, for an object in a borrowed slot
-_LARGEST_BORROWER = 40  # pixels a side
-_MOST_BLOBS = 128  # bounds the time that a screen full of specks takes
+from rlwm.world_model.objects.matching import assign
+from rlwm.world_model.objects.scene import STRANGER, TRIM, Scene
 
 
 def encode(scene: Scene, capacity: int, frames: Array, previous: Array | None) -> Array:
@@ -123,7 +113,7 @@ def _update(
 ) -> None:
     """Bring `objects` and `grid` from the frame before up to `frame`."""
     runs, blobs = find_blobs(sprite_kinds(frame, plane, kinds), gaps)
-    slot_of = _assign(blobs, objects, shades, roles, slot_kinds, usual_boxes)
+    slot_of = assign(blobs, objects, shades, roles, slot_kinds, usual_boxes)
     for slot in range(len(slot_kinds)):
         objects[slot, AGE] = min(objects[slot, AGE] + 1, OLDEST)
     for index in range(len(blobs)):
@@ -152,67 +142,3 @@ def _update(
         for x in range(grid.shape[1]):
             if not hidden[y, x]:
                 grid[y, x] = solid[y, x]
-
-
-@numba.njit(cache=True)
-def _assign(
-    blobs: Array, objects: Array, shades: Array, roles: Array, slot_kinds: Array, usual: Array
-) -> Array:
-    """The slot of each blob, or -1. The cheapest pair is matched first."""
-    considered = min(len(blobs), _MOST_BLOBS)
-    costs = np.full((considered, len(slot_kinds)), np.inf)
-    for index in range(considered):
-        blob, kind = blobs[index], blobs[index, KIND]
-        small = max(blob[X1] - blob[X0], blob[Y1] - blob[Y0]) <= _LARGEST_BORROWER
-        for slot in range(len(slot_kinds)):
-            if kind == slot_kinds[slot]:
-                costs[index, slot] = _cost(blob, objects[slot], usual[slot])
-            elif slot > 0 and roles[kind] == BORROWER and small:
-                costs[index, slot] = _borrowing_cost(blob, shades[kind], objects[slot], usual[slot])
-    costs[:, :1] -= _CLAIM_OF_THE_AVATAR
-    slot_of = np.full(len(blobs), -1, np.int32)
-    for _ in range(min(considered, len(slot_kinds))):
-        index, slot = divmod(int(costs.argmin()), len(slot_kinds))
-        if costs[index, slot] == np.inf:
-            break
-        slot_of[index] = slot
-        costs[index, :] = costs[:, slot] = np.inf
-    for late in np.flatnonzero(slot_of[:considered] < 0):  # With no room left, a borrower goes.
-        for other in np.flatnonzero(slot_of >= 0):
-            if blobs[late, KIND] == slot_kinds[slot_of[other]] != blobs[other, KIND]:
-                slot_of[late], slot_of[other] = slot_of[other], -1
-                break
-    return slot_of
-
-
-@numba.njit(cache=True)
-def _cost(blob: Array, last: Array, usual: Array) -> float:
-    """How unlike a slot's object a blob is: in size, in its usual place, and since last seen."""
-    place = (abs(blob[X0] - usual[0]) / 4 + abs(blob[Y0] - usual[1])) / (8 * _PIXELS_PER_COST)
-    travel = _COST_OF_A_JUMP
-    if last[AGE] < _STEPS_OF_MEMORY:
-        travel = min(_distance(blob, last) / _PIXELS_PER_COST, travel)
-    return _size_cost(blob, usual[2], usual[3]) + min(place, 1.0) + travel
-
-
-@numba.njit(cache=True)
-def _borrowing_cost(blob: Array, shade: int, last: Array, usual: Array) -> float:
-    """A slot in use passes only to what stands in its object's place, in whatever colour."""
-    if last[AGE] >= _STEPS_OF_MEMORY:
-        return _COST_OF_BORROWING + _cost(blob, last, usual)
-    if _distance(blob, last) > _LONGEST_STEP:
-        return np.inf
-    fee = 0.5 if shade == last[SHADE] and shade != STRANGER else _COST_OF_BORROWING
-    size = _size_cost(blob, float(last[WIDTH]), float(last[HEIGHT]))
-    return fee + size + _distance(blob, last) / _PIXELS_PER_COST
-
-
-@numba.njit(cache=True)
-def _distance(blob: Array, last: Array) -> float:
-    return abs(blob[X0] - float(last[LEFT])) + abs(blob[Y0] - float(last[TOP]))
-
-
-@numba.njit(cache=True)
-def _size_cost(blob: Array, width: float, height: float) -> float:
-    wider, taller = (blob[X1] - blob[X0]) / width, (blob[Y1] - blob[Y0]) / height
-    return 2 * (abs(math.log(wider)) + abs(math.log(taller)))

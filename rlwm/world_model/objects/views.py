@@ -48,14 +48,20 @@ def changes(history: Tensor) -> Tensor:
     return (after - before)[..., LEFT:] * per_step
 
 
+def velocity(history: Tensor) -> Tensor:
+    """The last step of each object's centre, [B, S, 2]."""
+    last = changes(history[:, -2:])[:, 0]
+    return last[..., :2] + last[..., 2:4] / 2
+
+
 def summary(history: Tensor, screen: Tensor) -> Tensor:
     """Place, visibility, velocity, shape and shade, [B, S, SUMMARY]. `screen` is its size."""
-    now, last = history[:, -1], changes(history)[:, -1]
+    now = history[:, -1]
     return tf.concat(
         [
             4 * centre(now) / screen - 2,
             visible(now),
-            _squashed(last[..., :2] + last[..., 2:4] / 2),
+            _squashed(velocity(history)),
             2 * (tf.math.log(now[..., WIDTH : HEIGHT + 1] + 2) - 2.5),
             _squashed(now[..., LEAN_X:] - LEAN_ZERO),
             now[..., SHADE : SHADE + 1] // [2.0**bit for bit in range(SHADE_BITS)] % 2 - 0.5,
@@ -112,15 +118,31 @@ def nearest(objects: Tensor, viewers: int, count: int) -> Tensor:
     return tf.stack(picks, 2) if picks else tf.zeros([*distance.shape[:2], 0, slots])
 
 
-def relations(objects: Tensor, summaries: Tensor, picks: Tensor) -> Tensor:
+def contact(pixels: Tensor, reach: Tensor, closing: Tensor) -> Tensor:
+    """The gaps between two boxes, and whether they touch now or within a step: [..., CONTACT].
+
+    Their centres are `pixels` apart, which changes by `closing` in a step. They touch at `reach`.
+    All three are [..., 2].
+    """
+    gap = tf.abs(pixels) - reach
+    swept = tf.abs(pixels + closing / 2) - tf.abs(closing) / 2 - reach
+    widest = tf.concat([tf.maximum(g[..., :1], g[..., 1:]) for g in (gap, swept)], -1)
+    touching = 1 - widest / (2 + tf.abs(widest))
+    return tf.concat([gap / (4 + tf.abs(gap)), 2 * touching], -1)
+
+
+def relations(history: Tensor, summaries: Tensor, picks: Tensor) -> Tensor:
     """How the `picks` [B, V, n, S] look from the first V objects, [B, V, n * RELATION]."""
-    size, viewers, count, slots = picks.shape
-    places = centre(objects)
-    looks = tf.concat([present(objects), places, summaries[..., 2:]], -1)
+    (size, viewers, count, slots), now = picks.shape, history[:, -1]
+    bodies = tf.concat([centre(now), now[..., WIDTH : HEIGHT + 1] / 2, velocity(history)], -1)
+    looks = tf.concat([present(now), bodies, summaries[..., 2:]], -1)
     others = tf.matmul(tf.reshape(picks, [size, viewers * count, slots]), looks)
     others = tf.reshape(others, [size, viewers, count, looks.shape[-1]])
-    offsets = offset(others[..., 1:3] - places[:, :viewers, None]) * others[..., :1]
-    return tf.reshape(tf.concat([offsets, others[..., 3:]], -1), [size, viewers, -1])
+    there, place, half, speed, rest = tf.split(others, [1, 2, 2, 2, -1], -1)
+    own_place, own_half, own_speed = tf.split(bodies[:, :viewers, None], 3, -1)
+    apart = place - own_place
+    between = tf.concat([offset(apart), contact(apart, half + own_half, speed - own_speed)], -1)
+    return tf.reshape(tf.concat([between * there, rest], -1), [size, viewers, -1])
 
 
 def cells_around(places: Tensor, reach: int, grid_shape: tuple[int, int]) -> Tensor:

@@ -93,19 +93,22 @@ def test_the_chance_of_a_value_is_the_mass_within_half_a_pixel():
 
 def test_sampling_picks_whole_outcomes_and_never_their_average():
     bounce = Outcomes(tf.math.log([0.6, 0.3, 0.1]), tf.constant([[4.2], [-4.2]]), tf.ones([2, 1]))
-    noise = tf.random.stateless_uniform([5000, 4], [0, 0], 1e-6, 1.0)
-    values, visible = map(np.array, outcomes.sample(bounce, noise, temperature=1, spread=0))
+    noise = tf.random.stateless_uniform([5000, 3], [0, 0], 1e-6, 1.0)
+    values, visible = map(np.array, outcomes.sample(bounce, noise, temperature=1, spread_share=0))
     assert set(values[visible, 0]) == {4, -4}
     assert (np.mean(visible & (values[:, 0] == 4)), np.mean(~visible)) == pytest.approx(
         (0.6, 0.1), abs=0.02
     )
-    values, _ = outcomes.sample(bounce, noise, temperature=0, spread=1)
+    values, visible = map(np.array, outcomes.sample(bounce, noise, temperature=0, spread_share=1))
+    assert np.mean(~visible) == pytest.approx(0.1, abs=0.02)
     assert np.std(values) == pytest.approx(np.pi / 3**0.5, abs=0.1)
 
 
 def test_a_wide_value_is_sampled_even_where_others_take_their_centre():
     one = Outcomes(tf.constant([9.0, 0.0]), tf.zeros([1, 2]), tf.constant([[1.0, 10.0]]))
-    values, _ = outcomes.sample(one, tf.constant([0.5, 0.5, 0.75, 0.75]), temperature=1, spread=0)
+    values, _ = outcomes.sample(
+        one, tf.constant([0.5, 0.5, 0.75, 0.75]), temperature=1, spread_share=0
+    )
     assert values.numpy().tolist() == [0, round(10 * np.log(3))]
 
 
@@ -130,6 +133,12 @@ def test_neighbours_are_the_nearest_visible_others():
     objects = tf.constant([[box(0, 0), box(1, 0, age=2), box(9, 0), box(0, 5)]], "float32")
     picks = views.nearest(objects, 1, 3)[0, 0].numpy()
     assert picks.tolist() == [[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]]
+
+
+def test_contact_sees_a_missile_that_will_pass_through_within_the_step():
+    # Boxes that reach 6 pixels are 10 apart, level with each other, and close by 20 in a step.
+    seen = views.contact(*(tf.constant(pair) for pair in ([10.0, 0], [6.0, 2], [-20.0, 0])))
+    np.testing.assert_allclose(seen, [4 / 8, -2 / 6, 2 * (1 - 4 / 6), 2 * (1 + 2 / 4)], atol=1e-6)
 
 
 def test_cells_around_a_place_stop_at_the_edge():

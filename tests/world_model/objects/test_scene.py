@@ -85,6 +85,16 @@ def test_a_car_in_a_colour_never_seen_stays_in_its_slot_as_a_stranger():
     assert tracks(prepared(SPEC, film, borrowing=False), repainted[:10])[:, 1:, AGE].all()
 
 
+def test_the_avatar_is_followed_through_a_change_of_colour_and_a_shower_of_specks():
+    film = drawn(400)
+    model, frames = prepared(SPEC, film), film.frames[:10].copy()
+    frames[5:, 58:][frames[5:, 58:] == 200] = 77
+    frames[:5, 30:56:3, ::3] = 78
+    frames[:5, 30:34] = 0
+    usual = tracks(model, film.frames[:10])[:, 0]
+    np.testing.assert_array_equal(tracks(model, frames)[:, 0, LEFT:], usual[:, LEFT:])
+
+
 def test_a_borrower_gives_way_when_the_slots_own_object_returns():
     film = drawn(400)
     model, frames = prepared(SPEC, film), film.frames[:8].copy()
