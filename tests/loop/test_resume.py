@@ -72,7 +72,7 @@ def test_a_larger_budget_extends_the_run_and_is_not_exceeded(tiny, copy, straigh
 def test_an_extension_keeps_the_earlier_scores_and_can_be_taken_back(tiny, copy, monkeypatch):
     scores = (copy / "scores.json").read_bytes()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Store, "add", interrupted_after(Store.add, calls=2))
+        patch.setattr(Store, "add", interrupted_after(Store.add, calls=1))
         rlwm.train(tiny, {"loop.real_steps": 25_600}, out=copy)
     assert (copy / "scores-iteration2.json").read_bytes() == scores
     rlwm.train(tiny, out=copy)

@@ -57,7 +57,8 @@ def test_a_dreamed_frame_joins_the_stack_as_a_real_one_would():
     model = pixel_model(TINY)
     state, action = watch(model, falling(GAME, [2], 3)), tf.constant([0])
     dreamed = model.imagine(state, action, SEED).state
-    shown = model.observe(state, model.encode(model.render(dreamed), None), action, [False])
+    encoding = model.encode(model.render(dreamed), None)
+    shown = model.observe(state, encoding, action, tf.constant([False]))
     np.testing.assert_array_equal(model.features(dreamed), model.features(shown))
 
 

@@ -200,7 +200,7 @@ def test_real_games_split_into_their_paddles_and_ball(game, count, avatar_gray):
     slots = surveyed(game, 1200).scene.slots
     assert (len(slots.kind), slots.home[0, 0]) == (count, avatar_gray)
     assert slots.usual_box[0, 2:].max() > 12
-    assert slots.usual_box[-1, 2:].max() < 8
+    assert slots.usual_box[1, 2:].max() < 8
 
 
 def test_a_screen_without_objects_warns_and_still_dreams(caplog):
