@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 import rlwm
+
+# As in a run. Tests start TensorFlow before rlwm can configure it.
+os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

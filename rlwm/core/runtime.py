@@ -46,7 +46,9 @@ def start(config: RuntimeConfig, cpu_devices: int = 1) -> str:
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
         tf.config.threading.set_intra_op_parallelism_threads(threads())
-        tf.config.threading.set_inter_op_parallelism_threads(threads())
+        # Operations that race can be summed in either order, and resuming would not be exact.
+        side_by_side = threads() if gpus or cpu_devices > 1 else 1
+        tf.config.threading.set_inter_op_parallelism_threads(side_by_side)
         if cpu_devices > 1 and not gpus:
             parts = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
             cpu = tf.config.list_physical_devices("CPU")[0]

@@ -45,7 +45,7 @@ class ObjectsConfig(WorldModelConfig):
     training: TrainingConfig = TrainingConfig(
         batch_size=128,
         updates_per_call=100,
-        optimizer=OptimizerConfig(name="soap", learning_rate=2e-3, beta_2=0.99, weight_decay=0.1),
+        optimizer=OptimizerConfig(name="soap", learning_rate=4e-3, beta_2=0.99, weight_decay=0.04),
         schedule=ScheduleConfig(factors="linear_warmup * iteration_cos_decay", warmup_steps=50),
     )
 
