@@ -1,5 +1,7 @@
 """Loss functions that world models share. All return float32."""
 
+from collections.abc import Mapping
+
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
@@ -25,3 +27,8 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean of `values` where the bool `mask` of the same shape is set; 0 if it never is."""
     count = tf.reduce_sum(tf.cast(mask, tf.float32))
     return tf.reduce_sum(tf.where(mask, values, 0.0)) / tf.maximum(count, 1.0)
+
+
+def objective(terms: Mapping[str, Tensor]) -> Tensor:
+    """What training minimises: the sum of the terms. One with a `/` in its name is only logged."""
+    return sum(value for name, value in terms.items() if "/" not in name)

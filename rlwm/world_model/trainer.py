@@ -13,6 +13,8 @@ from rlwm.core.schedules import Clock, multiplier
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, Metrics, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
+from rlwm.world_model import tallies
+from rlwm.world_model.losses import objective
 
 
 class Trainer:
@@ -77,17 +79,29 @@ class Trainer:
     def _one_update(
         self, windows: Windows, step: Tensor, rate: Tensor, seed: Tensor
     ) -> dict[str, Tensor]:
+        losses, gradients, reported = self._lessons(windows, step, seed)
+        self._apply(gradients, reported, rate)
+        return losses
+
+    def _lessons(
+        self, windows: Windows, step: Tensor, seed: Tensor, weight: Tensor = 1.0
+    ) -> tuple[dict[str, Tensor], list[Tensor], tallies.Tallies]:
+        """The losses and their gradients, both times `weight`, and what the layers tallied."""
         variables = self.model.trainable_variables
-        with tf.GradientTape() as tape:
-            losses = self.model.loss(windows, step, seed)
-            total = self._optimizer.scale_loss(tf.add_n(list(losses.values())))
+        with tf.GradientTape() as tape, tallies.collecting() as reported:
+            terms = self.model.loss(windows, step, seed)
+            losses = {name: weight * value for name, value in terms.items()}
+            total = self._optimizer.scale_loss(objective(losses))
         gradients = [
             tf.zeros_like(variable) if gradient is None else tf.convert_to_tensor(gradient)
             for variable, gradient in zip(variables, tape.gradient(total, variables), strict=True)
         ]
+        return losses, gradients, reported
+
+    def _apply(self, gradients: list[Tensor], reported: tallies.Tallies, rate: Tensor) -> None:
         self._optimizer.learning_rate.assign(rate)
-        self._optimizer.apply(gradients, variables)
-        return losses
+        self._optimizer.apply(gradients, self.model.trainable_variables)
+        tallies.settle(reported)
 
 
 def _padded(array: Array, length: int) -> Array:
