@@ -50,12 +50,13 @@ def build_networks(experiment: Experiment) -> Networks:
     device = runtime.start(experiment.runtime, cpu_devices=experiment.cluster.model_replicas)
     model_class = WORLD_MODELS.implementation(experiment.world_model.name)
     agent_class = AGENTS.implementation(experiment.agent.name)
-    with _initial_weights_from(integer_seed(experiment.seed, "model")):
-        model = model_class(experiment.world_model, spec)
-    with _initial_weights_from(integer_seed(experiment.seed, "agent")):
-        encoder = _shared_encoder(experiment, model, spec)
-        lent = {} if encoder is None else {"encoder": encoder.of_agent}
-        agent = agent_class(experiment.agent, spec, model.feature_spec, **lent)
+    with _layers_numbered_afresh():
+        with _initial_weights_from(integer_seed(experiment.seed, "model")):
+            model = model_class(experiment.world_model, spec)
+        with _initial_weights_from(integer_seed(experiment.seed, "agent")):
+            encoder = _shared_encoder(experiment, model, spec)
+            lent = {} if encoder is None else {"encoder": encoder.of_agent}
+            agent = agent_class(experiment.agent, spec, model.feature_spec, **lent)
     return Networks(spec, device, model, agent, encoder)
 
 
@@ -122,3 +123,20 @@ def _initial_weights_from(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def _layers_numbered_afresh() -> Iterator[None]:
+    """TensorFlow sums gradients in the order of their names, where dense_10 precedes dense_9.
+
+    So a run's last bits would depend on how many layers its process had built before.
+    """
+    from keras.src.backend.common import global_state
+
+    counters = "object_name_uids"
+    callers = global_state.get_global_attribute(counters)
+    global_state.set_global_attribute(counters, None)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute(counters, callers)
