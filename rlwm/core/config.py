@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 class OptimizerConfig(Settings):
     """How gradients become updates."""
 
-    name: Literal["adam", "soap", "adafactor"] = "adam"
+    name: Literal["adam", "soap", "adafactor", "yellowfin"] = "adam"
     """`soap` is Adam in a rotated basis. Adafactor's rate is relative to each tensor's size."""
     learning_rate: PositiveFloat = 1e-3
-    """The base rate."""
+    """The base rate. YellowFin starts from it, and tunes its own."""
     beta_1: float = Field(default=0.9, ge=0, lt=1)
     """Adam's momentum."""
     beta_2: float = Field(default=0.999, ge=0, lt=1)
-    """Adam's decay of squared gradients."""
+    """Adam's decay of squared gradients, and YellowFin's of all its averages."""
     epsilon: PositiveFloat = 1e-7
     """Adam's floor under the gradient's size."""
     weight_decay: NonNegativeFloat = 0.0

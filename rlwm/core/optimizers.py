@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from rlwm.core.config import OptimizerConfig
 from rlwm.core.types import Tensor
+from rlwm.core.yellowfin import YellowFin
 
 
 def build_optimizer(
@@ -18,13 +19,15 @@ def build_optimizer(
     Layers that compute in float16 need `loss_scaling`, or their small gradients become zero.
     Take gradients of `optimizer.scale_loss(loss)`; an update that overflows is skipped.
     """
-    shared = {
+    shared: dict[str, Any] = {
         "learning_rate": config.learning_rate,
         "weight_decay": config.weight_decay or None,
         "global_clipnorm": config.max_gradient_norm,
     }
     if config.name == "adafactor":
         optimizer = Adafactor(**shared)
+    elif config.name == "yellowfin":
+        optimizer = YellowFin(decay=config.beta_2, **shared)
     else:
         optimizer = {"adam": Adam, "soap": Soap}[config.name](
             beta_1=config.beta_1, beta_2=config.beta_2, epsilon=config.epsilon, **shared

@@ -89,7 +89,7 @@ def test_adafactor_keeps_no_full_size_slot():
     assert [tuple(slot.shape) for slot in optimizer.variables if slot.ndim] == [(30,), (20,)]
 
 
-@pytest.mark.parametrize("name", ["adam", "adafactor"])
+@pytest.mark.parametrize("name", ["adam", "adafactor", "yellowfin"])
 def test_loss_scaling_skips_an_overflow_and_otherwise_changes_nothing(name):
     settings = {"name": name, "learning_rate": 0.1, "epsilon": 0.1}
     variable, optimizer = optimizer_for([1, 2], loss_scaling=True, **settings)
