@@ -51,6 +51,9 @@ class LoopConfig(Settings):
     """The agent also learns from the real game after this many steps per env; null never does."""
     model_updates: NonNegativeInt = 1000
     """World-model updates per iteration."""
+    model_cpu_seconds: PositiveFloat | None = None
+    """Fit for this much CPU time per iteration, in place of `model_updates`. It lets unlike models
+    be compared, but such a run does not repeat exactly."""
     dream_rollouts: NonNegativeInt = 100
     """Batches of dreams that the agent learns from per iteration."""
     dream_batch_size: PositiveInt = 16
@@ -62,7 +65,7 @@ class LoopConfig(Settings):
     dream_opening: bool = False
     """One dream in each batch starts at the beginning of a game."""
     model_update_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)
-    """Scales `model_updates` in single iterations, counted from 1; -1 is the last."""
+    """Scales the fitting in single iterations, counted from 1; -1 is the last."""
     dream_rollout_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)
     """Scales `dream_rollouts` in the same way."""
     compute: PositiveFloat = 1.0
@@ -167,6 +170,16 @@ class Experiment(Settings):
             raise ValueError(
                 f"env.rewards is {self.env.rewards}, but this world model would still dream "
                 "clipped ones. Widen them, such as world_model.reward_values=[-100,-1,0,1,10,100]."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _schedule_has_a_loss_to_watch(self) -> Self:
+        watches = self.world_model.training.schedule.watches_held_out_loss
+        if watches and not self.experience.held_out_share:
+            raise ValueError(
+                "stall_decay in world_model.training.schedule.factors watches the held-out loss, "
+                "but experience.held_out_share is 0. Raise it, or remove the factor."
             )
         return self
 

@@ -81,10 +81,14 @@ def estimate(experiment: Experiment) -> Estimate:
     left_out = [f"the {name} (size unknown)" for name, cost in networks.items() if cost is None]
     if experiment.offline.source is not None:
         left_out.append("the other run's experience")
+    fitting = f"{plan.total_model_updates:,} model updates"
+    if plan.total_model_cpu_seconds:
+        fitting = f"model updates for {duration(plan.total_model_cpu_seconds)} of CPU time"
+        left_out.append("those updates")
     return Estimate(
         work=(
             f"{plan.iterations:,} iteration{'s' * (plan.iterations != 1)}, "
-            f"{plan.total_real_steps:,} real steps, {plan.total_model_updates:,} model updates, "
+            f"{plan.total_real_steps:,} real steps, {fitting}, "
             f"{plan.total_dream_steps:,} dreamed steps"
         ),
         parameters={name: cost.parameters for name, cost in networks.items() if cost},
@@ -151,7 +155,7 @@ def _frame_bytes(spec: EnvSpec) -> int:
 
 
 def _state_bytes(network: Cost, optimizer: OptimizerConfig | None) -> int:
-    """Adam keeps two numbers for each weight. Adafactor's sums over rows and columns are tiny."""
+    """Most keep two numbers for each weight. Adafactor's sums over rows and columns are tiny."""
     copies = 1 if optimizer is not None and optimizer.name == "adafactor" else 3
     return FLOAT_BYTES * copies * network.parameters
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import statistics
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from rlwm.agents.returns import survival
 from rlwm.core import progress
 from rlwm.core.errors import RunError
-from rlwm.core.schedules import Clock
 from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.types import Array, Metrics, Trajectory, Windows
 from rlwm.experience.footage import TrainingFootage
 from rlwm.experience.shards import shard_path, write_shard
 from rlwm.experience.split import Part
+from rlwm.loop.fit_budget import FitBudget, check_watched_term, fit_budget
 from rlwm.loop.recording import real_trajectory
 from rlwm.loop.session import Session
 from rlwm.loop.workers import Collector, Dreamer, DreamRequest, PlayRequest
@@ -88,37 +89,36 @@ def _review_collection(session: Session) -> None:
 def fit(session: Session) -> None:
     """Fit the world model to all experience so far."""
     position, trainer, encoder = session.position, session.trainer, session.networks.encoder
-    updates = session.plan.model_updates(position.iteration)
-    if trainer is not None and updates:
+    budget = fit_budget(session.plan, position)
+    if trainer is not None and budget.size:
         if encoder and position.done == 0:
             encoder.pass_to_model()
-        _update_model(session, trainer, updates)
+        _update_model(session, trainer, budget)
         _measure_held_out(session, trainer)
     newly_borrowed = session.experiment.offline.model is not None and position.iteration == 1
-    if encoder and (updates or newly_borrowed):
+    if encoder and (budget.size or newly_borrowed):
         encoder.pass_to_agent()
 
 
-def _update_model(session: Session, trainer: Trainer, updates: int) -> None:
-    position, total = session.position, session.plan.total_model_updates
+def _update_model(session: Session, trainer: Trainer, budget: FitBudget) -> None:
+    position, counted_until = session.position, time.process_time()
     if position.done == 0:
         trainer.model.prepare(TrainingFootage(session.experience))
     anchors, seed = _training_anchors(session), session.experiment.seed
-    with progress.task(_label(session, "fitting"), updates, "updates", position.done) as advance:
-        while position.done < updates:
-            count = min(trainer.config.updates_per_call, updates - position.done)
-            clocks = [
-                Clock(position.model_updates + n + 1, total, (position.done + n) / updates)
-                for n in range(count)
-            ]
+    label = _label(session, "fitting")
+    with progress.task(label, math.ceil(budget.size), budget.unit, int(budget.spent)) as advance:
+        while clocks := budget.next_clocks(trainer.config.updates_per_call):
+            count, shown = len(clocks), int(budget.spent)
             place = (seed, position.iteration, "fit", position.done)
             windows = _sample(session, anchors, count * trainer.config.batch_size, place)
             losses = trainer.fit(lambda _: windows, clocks, tensor_seed(*place, "noise"))  # noqa: B023
+            check_watched_term(trainer.config.schedule, losses)
             position.tally("model", _finite(losses, "world_model.training.optimizer"), count)
-            position.done += count
-            position.model_updates += count
+            seconds = time.process_time() - counted_until
+            position.count_updates(count, seconds)
+            counted_until += seconds
             session.save_if_due()
-            advance(count)
+            advance(int(budget.spent) - shown)
 
 
 def _measure_held_out(session: Session, trainer: Trainer) -> None:

@@ -36,18 +36,25 @@ class Plan:
         return min(left, self._per_iteration) // self.experiment.env.num_envs
 
     def model_updates(self, iteration: int) -> int:
+        """0 where the fit goes by time."""
         loop = self.experiment.loop
-        if self.experiment.offline.model is not None:
-            return 0
-        return self._scaled(loop.model_updates, loop.model_update_multipliers, iteration)
+        return round(self._fitting(0 if loop.model_cpu_seconds else loop.model_updates, iteration))
+
+    def model_cpu_seconds(self, iteration: int) -> float:
+        """0 where the fit goes by updates."""
+        return self._fitting(self.experiment.loop.model_cpu_seconds or 0, iteration)
 
     def dream_rollouts(self, iteration: int) -> int:
         loop = self.experiment.loop
-        return self._scaled(loop.dream_rollouts, loop.dream_rollout_multipliers, iteration)
+        return round(self._scaled(loop.dream_rollouts, loop.dream_rollout_multipliers, iteration))
 
     @property
     def total_model_updates(self) -> int:
         return sum(map(self.model_updates, range(1, self.iterations + 1)))
+
+    @property
+    def total_model_cpu_seconds(self) -> float:
+        return sum(map(self.model_cpu_seconds, range(1, self.iterations + 1)))
 
     @property
     def total_dream_steps(self) -> int:
@@ -63,9 +70,14 @@ class Plan:
     def _whole(self, steps: int) -> int:
         return steps - steps % self.experiment.env.num_envs
 
-    def _scaled(self, amount: int, multipliers: dict[int, float], iteration: int) -> int:
+    def _fitting(self, amount: float, iteration: int) -> float:
+        if self.experiment.offline.model is not None:
+            return 0
+        return self._scaled(amount, self.experiment.loop.model_update_multipliers, iteration)
+
+    def _scaled(self, amount: float, multipliers: dict[int, float], iteration: int) -> float:
         if self.experiment.world_model.name == MODEL_FREE:
             return 0
         from_the_end = iteration - self.iterations - 1
         multiplier = multipliers.get(from_the_end, multipliers.get(iteration, 1.0))
-        return round(amount * multiplier * self.experiment.loop.compute)
+        return amount * multiplier * self.experiment.loop.compute

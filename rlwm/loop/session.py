@@ -28,7 +28,15 @@ from rlwm.world_model.config import MODEL_FREE
 
 log = logging.getLogger(__name__)
 
-_ONLY_FOR_RESUMING = {"done", "shards", "collections", "collection_start", "tallies", "history"}
+_ONLY_FOR_RESUMING = {
+    "done",
+    "done_cpu_seconds",
+    "shards",
+    "collections",
+    "collection_start",
+    "tallies",
+    "history",
+}
 
 
 class Session:

@@ -1,7 +1,16 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from rlwm.core.schedules import FACTORS, Clock, ScheduleConfig, multiplier
+from rlwm.core.schedules import (
+    FACTORS,
+    Clock,
+    ScheduleConfig,
+    StallConfig,
+    count_stalls,
+    multiplier,
+)
 
 # With 100 warm-up steps, 200 decay steps at rate 1/4, and 900 steps in all.
 VALUES = {
@@ -15,6 +24,7 @@ VALUES = {
     "single_cycle_cos_decay": {100: 1, 500: 1 / 2, 900: 0, 1700: 0},
     "multi_cycle_cos_decay": {100: 1, 200: 1 / 2, 300: 0, 500: 1},
     "iteration_cos_decay": {300: 3 / 4, 450: 1 / 2},  # (1 + cos 60°) / 2 a third of the way in
+    "stall_decay": {1: 1, 900: 1},  # with no held-out loss yet
 }
 
 
@@ -23,6 +33,33 @@ def test_each_factor_follows_its_formula(name):
     schedule = ScheduleConfig(factors=name, warmup_steps=100, decay_steps=200, decay_rate=0.25)
     found = {step: multiplier(schedule, Clock(step, 900, step / 900)) for step in VALUES[name]}
     assert found == pytest.approx(VALUES[name])
+
+
+@pytest.mark.parametrize(
+    ("losses", "stalls"),
+    [
+        ((10, 10), 0),
+        ((10, 10, 10), 1),
+        ((10, 10, 10, 10), 1),
+        ((10, 10, 10, 10, 10), 2),
+        ((10, 11, 8, 11), 0),  # A gain restarts the count.
+        ((10, 20, 15), 1),  # It must beat the best, not the last.
+        ((10, 9.5, 9.1), 1),
+        ((10, 9.5, 8.9), 0),  # Small gains add up.
+        ((-10, -10.5, -10.9), 1),
+    ],
+)
+def test_each_stall_lowers_the_rate(losses, stalls):
+    stall = StallConfig(patience=2, tolerance=0.1)
+    schedule = ScheduleConfig(factors="stall_decay", decay_rate=0.25, stall=stall)
+    assert multiplier(schedule, Clock(1, 1, 0, losses)) == 0.25**stalls
+
+
+@settings(deadline=None, derandomize=True, max_examples=50)
+@given(st.lists(st.floats(-5, 5), min_size=1), st.integers(1, 3))
+def test_one_more_loss_never_undoes_a_stall_and_adds_at_most_one(losses, patience):
+    stall = StallConfig(patience=patience)
+    assert count_stalls(losses, stall) - count_stalls(losses[:-1], stall) in (0, 1)
 
 
 def test_factors_multiply():
