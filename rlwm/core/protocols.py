@@ -112,6 +112,8 @@ class WorldModel(Observer, Protocol):
     def loss(self, windows: Windows, step: Tensor, seed: Tensor) -> dict[str, Tensor]:
         """Named scalar terms, each a mean over the batch. Their sum is minimised.
 
+        A term with a `/` in its name is only logged.
+
         `step` counts the updates so far, as a float32 scalar.
         """
 

@@ -1,10 +1,12 @@
 """Predicts a step's reward, and whether the episode goes on, from a vector."""
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
+from rlwm.world_model.config import HeadsConfig
 from rlwm.world_model.layers import Module, dense
 from rlwm.world_model.losses import clipped_cross_entropy, huber
 
@@ -29,6 +31,10 @@ class Outcome(NamedTuple):
         likeliest = tf.one_hot(tf.argmax(self.sign_logits, -1), 3)
         return tf.reduce_sum(likeliest * self._class_rewards(), -1)
 
+    def dreamed_reward(self, config: HeadsConfig) -> Tensor:
+        expected = config.dreamed_reward == "expected"
+        return self.expected_reward() if expected else self.likeliest_reward()
+
     def continuation(self) -> Tensor:
         return tf.sigmoid(self.continuation_logit)
 
@@ -45,9 +51,28 @@ class Outcome(NamedTuple):
     def continuation_loss(self, continuation: Tensor) -> Tensor:
         return tf.nn.sigmoid_cross_entropy_with_logits(continuation, self.continuation_logit)
 
+    def losses(
+        self, reward: Tensor, continuation: Tensor, config: HeadsConfig
+    ) -> dict[str, Tensor]:
+        """The terms `reward` and, if it has a weight, `episode_end`. Each is weighted, and [B]."""
+        # Counting rewards n times multiplies their odds by n. The shift takes that upon itself.
+        shift = math.log(config.rewarded_step_weight)
+        shifted = self._replace(sign_logits=self.sign_logits + tf.constant([shift, 0.0, shift]))
+        weight = config.reward_weight * tf.where(reward == 0, 1.0, config.rewarded_step_weight)
+        terms = {"reward": weight * shifted.reward_loss(reward, config.reward_loss_cutoff)}
+        if config.episode_end_weight:
+            terms["episode_end"] = config.episode_end_weight * self.continuation_loss(continuation)
+        return terms
+
     def _class_rewards(self) -> Tensor:
         loss, gain = tf.unstack(tf.exp(tf.minimum(self.log_sizes, _MAX_LOG_SIZE)), axis=-1)
         return tf.stack([-loss, tf.zeros_like(gain), gain], -1)
+
+
+def pooled(image: Tensor, config: HeadsConfig) -> Tensor:
+    """[B, H, W, C] to [B, C], in float32, as a sum over a whole frame can overflow float16."""
+    pool = tf.reduce_max if config.pooling == "max" else tf.reduce_mean
+    return pool(tf.cast(image, tf.float32), (1, 2))
 
 
 class OutcomeHead(Module):

@@ -16,9 +16,20 @@ class Noise:
         self._seed = tf.random.experimental.stateless_split(seed, 1)[0]
         self._draws = 0
 
+    def uniform(self, shape: Tensor) -> Tensor:
+        """From 0 up to, but not including, 1."""
+        return tf.random.stateless_uniform(shape, self._next_seed())
+
+    def normal(self, shape: Tensor) -> Tensor:
+        return tf.random.stateless_normal(shape, self._next_seed())
+
+    def gumbel(self, shape: Tensor) -> Tensor:
+        """Added to logits, it makes their largest a draw from their softmax."""
+        return -tf.math.log(-tf.math.log(tf.maximum(self.uniform(shape), 1e-10)))
+
     def chance(self, probability: Tensor, shape: Tensor) -> Tensor:
         """Booleans, each true with this probability."""
-        return tf.random.stateless_uniform(shape, self._next_seed()) < probability
+        return self.uniform(shape) < probability
 
     def truncated_normal(self, deviation: float, shape: Tensor) -> Tensor:
         return tf.random.stateless_truncated_normal(shape, self._next_seed(), stddev=deviation)

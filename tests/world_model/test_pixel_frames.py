@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from rlwm.world_model.levels import from_level, to_level
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.frames import (
     erase_pixels,
-    from_level,
     median_color,
     standardize,
-    to_level,
 )
 
 VALUES = np.arange(256, dtype=np.uint8)

@@ -8,6 +8,7 @@ from rlwm.core.config import TrainingConfig, WorldModelConfig
 from rlwm.core.schedules import ScheduleConfig
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
+from rlwm.world_model.config import HeadsConfig
 from rlwm.world_model.pixel.cost import pixel_cost
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -52,23 +53,6 @@ class PixelsConfig(Settings):
     """A value whose cross-entropy is below this stops learning, so small objects get their turn."""
     noise: Share = 0.0
     """In training, the chance that an input pixel is replaced by the batch's median colour."""
-
-
-class HeadsConfig(Settings):
-    """The predictions of reward and episode end. A reward is a sign class and a size."""
-
-    units: PositiveInt = 128
-    """The hidden layer that they share."""
-    pooling: Literal["mean", "max"] = "max"
-    """How they sum a channel up over all positions. A mean, as in the paper, dims small events."""
-    reward_weight: NonNegativeFloat = 1.0
-    """The weight of the reward's losses."""
-    reward_loss_cutoff: NonNegativeFloat = 0.0
-    """As `pixels.loss_cutoff`. Use it with `most_likely`: it leaves wrong classes some chance."""
-    dreamed_reward: Literal["expected", "most_likely"] = "expected"
-    """A dream pays the mean over the three classes, or the likeliest class."""
-    episode_end_weight: NonNegativeFloat = 1.0
-    """The weight of the episode-end loss. At 0 there is no such head, and dreams never end."""
 
 
 class TanhBitsConfig(Settings):

@@ -6,16 +6,6 @@ from rlwm.core.types import Tensor
 from rlwm.world_model.noise import Noise
 
 
-def to_level(frames: Tensor, levels: int) -> Tensor:
-    """The nearest of `levels` evenly spaced values, as an int32 index."""
-    return (tf.cast(frames, tf.int32) * (levels - 1) + 127) // 255
-
-
-def from_level(index: Tensor, levels: int) -> Tensor:
-    """The uint8 value that an index stands for."""
-    return tf.cast((index * 255 + (levels - 1) // 2) // (levels - 1), tf.uint8)
-
-
 def standardize(frames: Tensor) -> Tensor:
     """Each channel of each frame with mean 0 and deviation 1, unless it is flat. float32."""
     x = tf.cast(frames, tf.float32)

@@ -12,10 +12,10 @@ from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
 from rlwm.world_model.frame_stack import FrameStack, push_frame
 from rlwm.world_model.layers import configured_precision
+from rlwm.world_model.levels import from_level, to_level
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.config import PixelConfig
 from rlwm.world_model.pixel.encoder import PixelEncoder
-from rlwm.world_model.pixel.frames import from_level, to_level
 from rlwm.world_model.pixel.network import Inputs, PixelNetwork, Prediction
 from rlwm.world_model.pixel.unroll import window_losses
 
@@ -84,8 +84,7 @@ class PixelModel:
             tf.ones_like(state.dreaming),
         )
         outcome = prediction.outcome
-        expected = self.config.heads.dreamed_reward == "expected"
-        reward = outcome.expected_reward() if expected else outcome.likeliest_reward()
+        reward = outcome.dreamed_reward(self.config.heads)
         scale = self.config.intrinsic_reward
         bonus = intrinsic_reward(prediction, scale) if scale else None
         return Imagined(after, reward, outcome.continuation(), bonus)

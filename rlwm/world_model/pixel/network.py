@@ -9,10 +9,11 @@ from rlwm.core.types import EnvSpec, Tensor
 from rlwm.world_model.actions import action_vectors
 from rlwm.world_model.heads import Outcome, OutcomeHead
 from rlwm.world_model.layers import Conv, GatedMemory, Module, dense
+from rlwm.world_model.levels import from_level
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.backbone import Backbone
 from rlwm.world_model.pixel.config import PixelConfig
-from rlwm.world_model.pixel.frames import from_level, standardize
+from rlwm.world_model.pixel.frames import standardize
 from rlwm.world_model.pixel.latent import Latent, Posterior
 
 _CERTAIN_ENOUGH = 0.02  # nats

@@ -5,10 +5,11 @@ from collections import defaultdict
 import tensorflow as tf
 
 from rlwm.core.types import Tensor, Windows
+from rlwm.world_model.levels import to_level
 from rlwm.world_model.losses import clipped_cross_entropy, masked_mean
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.config import PixelConfig
-from rlwm.world_model.pixel.frames import erase_pixels, median_color, to_level
+from rlwm.world_model.pixel.frames import erase_pixels, median_color
 from rlwm.world_model.pixel.network import Inputs, PixelNetwork, Prediction
 from rlwm.world_model.ramps import FEEDBACK_CHANCE
 
