@@ -55,7 +55,12 @@ def inspect(
 
 
 def _print_result(result: Mapping[str, Any]) -> None:
-    print(f"{result['game']} after iteration {result['iteration']}, on held-out experience\n")
+    print(f"{result['game']} after iteration {result['iteration']}, on held-out experience")
+    speed = result["dream_speed"]
+    print(
+        f"{result['parameters']:,} parameters; {speed['steps_per_second']:,.0f} imagined steps a "
+        f"second in batches of {speed['batch_size']:,}\n"
+    )
     _print_frames(result)
     _print_outcomes(result)
     _print_returns(result)

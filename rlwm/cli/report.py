@@ -2,20 +2,26 @@
 
 import logging
 import textwrap
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rlwm.cli.options import AsJson
 from rlwm.cli.output import print_json, print_table
+from rlwm.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rlwm.evaluation.report.analysis import Report
-    from rlwm.evaluation.report.tables import Cell
+    from rlwm.evaluation.report.records import Note
+    from rlwm.evaluation.report.tables import Cell, Table
+    from rlwm.loop.results import Source
 
 log = logging.getLogger(__name__)
 
 _WIDTH = 100
+_PUBLISHED = "SimPLe,IRIS,DreamerV3,DIAMOND"
+_RESAMPLES = 20_000
 
 
 def report(
@@ -38,21 +44,34 @@ def report(
     published: Annotated[
         str,
         typer.Option(metavar="A,B|all|none", help="The published methods to show alongside."),
-    ] = "SimPLe,IRIS,DreamerV3,DIAMOND",
+    ] = _PUBLISHED,
     resamples: Annotated[
         int, typer.Option(metavar="N", min=100, max=1_000_000, help="Bootstrap resamples.")
-    ] = 20_000,
+    ] = _RESAMPLES,
+    models: Annotated[
+        bool,
+        typer.Option("--models", help="Compare the runs' inspected world models, not scores."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare methods: human-normalised aggregates with intervals, beside published results."""
     from rlwm.evaluation.references import PUBLICATIONS
     from rlwm.evaluation.report.analysis import analyze
     from rlwm.evaluation.report.summary import summary
+    from rlwm.evaluation.report.tables import tables
     from rlwm.loop.layers import local_folder
     from rlwm.loop.results import Source, read_methods
 
     folder = None if out is None else local_folder(out, "--out")
     sources = [Source.parse(path) for path in paths]
+    if models:
+        if (games, exclude_games, published, resamples) != ("", "", _PUBLISHED, _RESAMPLES):
+            raise InputError(
+                "--games, --exclude-games, --published and --resamples apply to scores. "
+                "Leave them out with --models."
+            )
+        _report_models(sources, folder, as_json)
+        return
     choices = {"all": list(PUBLICATIONS), "none": []}
     result = analyze(
         *read_methods(sources),
@@ -66,27 +85,45 @@ def report(
 
         log.info("Wrote %s", write_report(result, folder, [source.path for source in sources]))
     if as_json:
-        print_json(summary(result))
-        for note in result.notes:
-            log.warning("%s", note.message)
+        _print_json(summary(result), result.notes)
     else:
-        _print_report(result)
+        # The aggregates and their caveats come last, where the eye lands.
+        _print_tables(reversed(tables(result)), result.notes)
+
+
+def _report_models(sources: Sequence["Source"], folder: Path | None, as_json: bool) -> None:
+    from rlwm.evaluation.report.models import model_summary, model_table
+    from rlwm.loop.model_results import read_models
+
+    models, notes = read_models(sources)
+    if folder is not None:
+        from rlwm.evaluation.report.export import write_model_report
+
+        write_model_report(models, notes, folder)
+        log.info("Wrote the table to %s", folder)
+    if as_json:
+        _print_json(model_summary(models, notes), notes)
+    else:
+        _print_tables([model_table(models)], notes)
+
+
+def _print_json(figures: dict[str, Any], notes: Sequence["Note"]) -> None:
+    print_json(figures)
+    for note in notes:
+        log.warning("%s", note.message)
 
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _print_report(result: "Report") -> None:
-    """The aggregates and their caveats come last, where the eye lands."""
-    from rlwm.evaluation.report.tables import tables
-
-    for table in reversed(tables(result)):
+def _print_tables(tables: Iterable["Table"], notes: Sequence["Note"]) -> None:
+    for table in tables:
         print(table.title)
         rows = [table.header, *([_text(cell) for cell in row] for row in table.rows)]
         print_table(rows, align=("<" * table.text_columns).ljust(len(table.header), ">"))
         print(textwrap.fill(table.caption, _WIDTH), end="\n\n")
-    for note in result.notes:
+    for note in notes:
         print(f"Note: {note.message}")
 
 

@@ -68,7 +68,10 @@ def _run(runs: Sequence["PlannedRun"], folder: Path, address: str | None, cpus: 
             f"{len(failed)} of {counted(len(runs), 'run')} failed. Each has a log in {folder}. "
             "The same command tries them again."
         )
-    log.info("\nTo compare the runs: rlwm report %s", shlex.quote(str(folder)))
+    command = f"rlwm report {shlex.quote(str(folder))}"
+    log.info("\nTo compare the runs: %s", command)
+    if any(run.experiment.evaluation.final_model_clips for run in runs):
+        log.info("To compare their world models: %s --models", command)
 
 
 def _describe(runs: Sequence["PlannedRun"], folder: Path) -> None:

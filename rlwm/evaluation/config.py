@@ -26,6 +26,8 @@ class EvaluationConfig(Settings):
     """Interim episodes are cut off after this many frames."""
     model_clips: NonNegativeInt = 16
     """Held-out clips dreamed at each iteration for the `inspect/` metrics; 0 logs none."""
+    final_model_clips: NonNegativeInt = 0
+    """End the run with all that `rlwm inspect` measures, on this many clips; 0 does not."""
     dream_video: bool = False
     """End the run by writing dream.webp: the real game beside the model's dream of it."""
 

@@ -3,31 +3,38 @@
 import contextlib
 import logging
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlwm.core import progress
 from rlwm.core.errors import InputError
+from rlwm.core.files import write_json
 from rlwm.core.seeds import integer_seed
 from rlwm.core.types import Metrics
-from rlwm.evaluation.diagnostics.clips import Clips
+from rlwm.evaluation.diagnostics.clips import Clips, experience_digest
 from rlwm.evaluation.diagnostics.diagnosis import diagnose
 from rlwm.evaluation.diagnostics.film import comparison_film
 from rlwm.evaluation.diagnostics.findings import findings
 from rlwm.evaluation.diagnostics.probe import Probe
 from rlwm.evaluation.diagnostics.returns import PolicyReturns, policy_returns
+from rlwm.evaluation.diagnostics.speed import dream_speed
 from rlwm.evaluation.video import write_video
 from rlwm.experience.split import Part
 from rlwm.experience.windows import WindowSource
 from rlwm.loop.build import Networks, build_experience
 from rlwm.loop.collector import LocalCollector
 from rlwm.loop.config import Experiment
+from rlwm.loop.position import Position
 from rlwm.loop.workers import PlayRequest
 
 log = logging.getLogger(__name__)
 
-_FILM_HORIZON = 50
+HORIZON = 50
+# Models whose contexts are no longer than this are judged on the same clips.
+_COMMON_CONTEXT = 4
 _FILM_FPS = 10
 
 
@@ -47,8 +54,8 @@ class Inspector:
             return {}
         return diagnose(self._probe, clips, self._spec, count, thorough=False).metrics()
 
-    def inspect(self, horizon: int, count: int) -> dict[str, Any]:
-        clips = self._held_out(horizon)
+    def inspect(self, horizon: int, count: int, position: Position) -> dict[str, Any]:
+        clips = self._held_out(horizon, _COMMON_CONTEXT) or self._held_out(horizon)
         if not clips:
             raise InputError(
                 "This run holds out no experience to judge its model on. Train with an "
@@ -57,20 +64,38 @@ class Inspector:
             )
         diagnosis = diagnose(self._probe, clips, self._spec, count, thorough=True)
         diagnosis = replace(diagnosis, policy_returns=self._policy_returns(count * horizon))
+        model = self._networks.model
+        anchors = np.resize(clips.anchors, self._experiment.loop.dream_batch_size)
+        speed = dream_speed(model, self._spec, self._experience.windows(anchors, 0))
         return {
+            "game": self._experiment.env.label,
+            "iteration": position.iteration,
             "findings": [finding._asdict() for finding in findings(diagnosis)],
             **diagnosis.to_dict(),
+            "parameters": sum(math.prod(weights.shape) for weights in model.trainable_variables),
+            "model_updates": position.model_updates,
+            "model_cpu_seconds": position.model_cpu_seconds,
+            "dream_speed": asdict(speed),
+            "experience_digest": experience_digest(self._experience.store),
+            "clips_digest": clips.longest(count).digest(),
         }
 
-    def film(self, path: Path, horizon: int = _FILM_HORIZON) -> None:
+    def write_inspection(self, path: Path, count: int, position: Position) -> None:
+        if self._held_out(HORIZON):
+            path.parent.mkdir(exist_ok=True)
+            write_json(path, self.inspect(HORIZON, count, position))
+        else:
+            log.warning("No experience is held out, so the model is not inspected.")
+
+    def film(self, path: Path, horizon: int = HORIZON) -> None:
         if clips := self._held_out(horizon):
             write_video(path, comparison_film(self._probe, clips), _FILM_FPS)
             log.info("The real game beside its dream: %s", path)
         else:
             log.warning("No experience is held out, so there is no dream video.")
 
-    def _held_out(self, horizon: int) -> Clips:
-        return Clips.cut(self._experience, Part.HELD_OUT, horizon)
+    def _held_out(self, horizon: int, context: int = 1) -> Clips:
+        return Clips.cut(self._experience, Part.HELD_OUT, horizon, context)
 
     def _policy_returns(self, steps: int) -> PolicyReturns | None:
         """Stored experience came from earlier policies, so this one plays afresh."""

@@ -37,7 +37,7 @@ class Source(NamedTuple):
         )
 
 
-class _Found(NamedTuple):
+class FoundRun(NamedTuple):
     path: Path
     variant: str | None = None
 
@@ -93,7 +93,7 @@ def _check_names(methods: Sequence[Method]) -> None:
 
 def _finished_runs(folder: Path, unfinished: list[str]) -> Iterator[Labelled]:
     """The runs under `folder` that have a final score. The others are added to `unfinished`."""
-    found = list(_find_runs(folder))
+    found = list(find_runs(folder))
     if not found:
         hint = (
             f" For its score files, give {folder / '*.csv'}." if any(folder.glob("*.csv")) else ""
@@ -118,25 +118,25 @@ def _finished_runs(folder: Path, unfinished: list[str]) -> Iterator[Labelled]:
         yield Labelled(result, folder.resolve().name, variant)
 
 
-def _find_runs(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[_Found]:
+def find_runs(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[FoundRun]:
     if (folder / _SWEEP_FILE).is_file():
         yield from _sweep_runs(folder)
     elif RunFolder(folder).exists:
-        yield _Found(folder)
+        yield FoundRun(folder)
     elif folder.resolve() not in above:  # A link may lead back up.
         for child in sorted(folder.iterdir()):
             if child.is_dir() and not child.name.startswith("."):
-                yield from _find_runs(child, above | {folder.resolve()})
+                yield from find_runs(child, above | {folder.resolve()})
 
 
-def _sweep_runs(folder: Path) -> list[_Found]:
+def _sweep_runs(folder: Path) -> list[FoundRun]:
     """Every run that the sweep plans, so that one which never started is missed too."""
     path = folder / _SWEEP_FILE
     try:
         sweep = json.loads(path.read_text(encoding="utf-8"))
         newer = sweep["format_version"] > _SWEEP_FORMAT
         runs = [] if newer else sweep["runs"]
-        found = [_Found(folder / run["name"], str(run.get("variant") or "")) for run in runs]
+        found = [FoundRun(folder / run["name"], str(run.get("variant") or "")) for run in runs]
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Give its run folders instead.") from None
     if newer:

@@ -34,6 +34,7 @@ class RunFolder:
         self.metrics_path = self.path / "metrics.jsonl"
         self.scores_path = self.path / "scores.json"
         self.dream_video_path = self.path / "dream.webp"
+        self.inspection_path = self.path / "inspection" / "inspection.json"
         self.tensorboard_path = self.path / "tensorboard"
         self.experience_path = self.path / "experience"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
@@ -114,6 +115,11 @@ class RunFolder:
     def scores(self) -> dict[str, Any] | None:
         """The content of scores.json, which a run writes last."""
         return _read_json(self.scores_path) if self.scores_path.is_file() else None
+
+    @property
+    def inspection(self) -> dict[str, Any] | None:
+        """What `rlwm inspect` last wrote here, if anything."""
+        return _read_json(self.inspection_path) if self.inspection_path.is_file() else None
 
     def earlier_scores_path(self, iteration: int | str) -> Path:
         """Where the final scores of a run go when it is extended."""

@@ -122,11 +122,10 @@ class Run:
         from rlwm.loop.inspection import Inspector
 
         inspector = Inspector(self.config, self._networks, experience)
-        result = inspector.inspect(horizon, clips)
+        result = inspector.inspect(horizon, clips, self._checkpoint.position)
         if video_path:
             inspector.film(video_path, horizon)
-        iteration = self._checkpoint.position.iteration
-        return {"game": self.config.env.label, "iteration": iteration, **result}
+        return result
 
     def play(
         self,

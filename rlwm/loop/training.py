@@ -77,8 +77,11 @@ def _score(session: Session, evaluator: Evaluator) -> None:
     request = final_request(session.experiment)
     with session.evaluating():
         episodes = evaluator.submit(request).result()
-        if session.inspector is not None and session.experiment.evaluation.dream_video:
-            session.inspector.film(session.folder.dream_video_path)
+        inspector, folder, config = session.inspector, session.folder, session.experiment.evaluation
+        if inspector is not None and (clips := config.final_model_clips):
+            inspector.write_inspection(folder.inspection_path, clips, session.position)
+        if inspector is not None and config.dream_video:
+            inspector.film(folder.dream_video_path)
     scores = scores_of(episodes, session.experiment, session.position, request)
     write_json(session.folder.scores_path, scores.to_dict())
     session.publish()

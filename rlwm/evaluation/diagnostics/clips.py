@@ -1,5 +1,6 @@
 """Cuts real experience into clips that do not overlap, so that each step is judged once."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,10 +9,19 @@ import numpy as np
 from rlwm.core.seeds import generator
 from rlwm.core.types import Array, Windows
 from rlwm.experience.split import Part
+from rlwm.experience.store import Store
 from rlwm.experience.windows import WindowSource
 
 BATCH = 16
 _BACKGROUND_FRAMES = 63
+
+
+def experience_digest(store: Store) -> str:
+    """Equal for the same frames, actions and rewards, with the same part held out."""
+    digest = hashlib.sha256(store.rows.tobytes() + store.part.tobytes())
+    for piece in store.pieces:
+        digest.update(piece.compressed)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -23,8 +33,14 @@ class Clips:
     lengths: Array  # [N] steps
 
     @classmethod
-    def cut(cls, source: WindowSource, part: Part, horizon: int) -> "Clips":
+    def cut(cls, source: WindowSource, part: Part, horizon: int, context: int = 1) -> "Clips":
+        """Each starts at least `context` frames into `part`, or at the model's own context."""
         store, usable = source.store, source.anchors(part)
+        earlier = usable
+        for _ in range(context - 1):
+            earlier = store.previous[earlier]
+            inside = store.part[earlier] == part
+            usable, earlier = usable[inside], earlier[inside]
         covered = np.zeros(len(store), bool)
         anchors, lengths = [], []
         for anchor in usable.tolist():
@@ -79,6 +95,11 @@ class Clips:
         numbers, valid = self.source.frame_numbers(self.anchors, self.horizon)
         chosen = generator("background").choice(numbers[valid], _BACKGROUND_FRAMES)
         return np.median(self.source.store.frames(chosen), axis=0).astype(np.uint8)
+
+    def digest(self) -> str:
+        """Equal for the same cuts of the same experience."""
+        cuts = np.stack([self.anchors, self.lengths]).tobytes()
+        return hashlib.sha256(experience_digest(self.source.store).encode() + cuts).hexdigest()
 
     def _shuffled(self) -> Array:
         return generator("clips").permutation(len(self))

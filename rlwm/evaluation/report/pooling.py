@@ -17,6 +17,7 @@ _IGNORED_KEYS = frozenset(
         "evaluation.dream_video",
         "evaluation.episodes",
         "evaluation.every",
+        "evaluation.final_model_clips",
         "evaluation.interim_episodes",
         "evaluation.interim_max_frames",
         "evaluation.model_clips",
