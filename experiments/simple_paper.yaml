@@ -52,6 +52,7 @@ world_model:
     posterior_channels: [128, 512]
     use_share: 0.8
     use_ramp_steps: 20_000
+    saturation_weight: 0
     tanh_bits: {noise: 0.2, flip_chance: 0.1, prior_share: 0.5, ramp_steps: 40_000}
     prior: {units: 128, symbol_bits: 8, dropout: 0.1}
   scheduled_sampling: {mode: inverse_linear, steps: 40_000}

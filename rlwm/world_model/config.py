@@ -1,14 +1,17 @@
 """Settings that world models share, and those for training with none."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from rlwm.core.config import TrainingConfig, WorldModelConfig
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
 
 MODEL_FREE = "none"
+
+Share = Annotated[float, Field(ge=0, le=1)]
+DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class HeadsConfig(Settings):

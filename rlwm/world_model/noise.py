@@ -36,7 +36,11 @@ class Noise:
 
     def categorical(self, logits: Tensor) -> Tensor:
         """One class [B] int32 from each row of `logits`, [B, K]."""
-        return tf.random.stateless_categorical(logits, 1, self._next_seed(), tf.int32)[:, 0]
+        return self.categoricals(logits, 1)[:, 0]
+
+    def categoricals(self, logits: Tensor, count: int) -> Tensor:
+        """As many independent ones from each row, [B, count]."""
+        return tf.random.stateless_categorical(logits, count, self._next_seed(), tf.int32)
 
     def _next_seed(self) -> Tensor:
         self._draws += 1

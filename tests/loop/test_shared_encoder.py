@@ -6,7 +6,6 @@ import rlwm
 from rlwm.loop import phases
 from rlwm.loop.build import build_networks
 from rlwm.loop.loading import load_experiment
-from rlwm.world_model.pixel.network import Inputs
 
 
 def flat(layer):
@@ -48,7 +47,8 @@ def test_the_agent_gets_the_code_that_a_dream_starts_from(tiny):
     networks = build_networks(load_experiment(tiny, changes))
     model, network = networks.model, networks.model.network
     frames = tf.constant(np.random.default_rng(0).integers(256, size=(2, 10, 10, 4), dtype="u1"))
-    inputs = Inputs(frames[..., -2:], model._memory(model._awake(frames)), None)
-    code, _ = network.backbone.encoder.shrink(network._image(inputs), None)
+    planes = tf.transpose(frames, [0, 3, 1, 2])[..., None]
+    memory = model._memory(model.initial_state(2)._replace(frames=planes))
+    code, _ = network.backbone.encoder.shrink(network.reader.view(planes[:, -2:], memory), None)
     lent = networks.encoder.of_agent(frames)
     np.testing.assert_allclose(lent, np.reshape(code, (2, -1)), atol=1e-5)

@@ -1,22 +1,16 @@
-import math
-
 import numpy as np
-import pytest
 import tensorflow as tf
 
 from rlwm.core.types import Decision
 from rlwm.envs.simulated import imagine_rollout
 from rlwm.world_model.pixel.model import intrinsic_reward
-from rlwm.world_model.pixel.network import Prediction
 from tests.world_model.sprite import SpriteGame, build
 
 
-def test_the_bonus_of_hand_worked_frames():
-    # Two frames of two values. A coin toss costs ln 2 nats, and 99% costs less than the allowance.
-    chances = np.float32([[[0.5, 0.5], [0.01, 0.99]], [[0.99, 0.01], [0.99, 0.01]]])
-    prediction = Prediction(np.log(chances).reshape(2, 1, 2, 1, 2), None)
-    assert intrinsic_reward(prediction, 5).numpy() == pytest.approx([(math.log(2) - 0.02) / 2, 0])
-    assert intrinsic_reward(prediction, 100).numpy().tolist() == [1, 0]
+def test_the_bonus_of_hand_worked_doubts():
+    doubt = tf.constant([0.5, 0.0])
+    assert intrinsic_reward(doubt, 5).numpy().tolist() == [0.25, 0]
+    assert intrinsic_reward(doubt, 100).numpy().tolist() == [1, 0]
 
 
 class Idle:

@@ -87,7 +87,7 @@ def test_mixed_precision_and_xla_learn_the_game_too(options):
     runtime.start(config)
     model = trained(game, {}, 500)
     assert_dreams_the_game(model, game)
-    assert model.network.pixels.dtype_policy.name == config.precision
+    assert model.network.painter.values.dtype_policy.name == config.precision
     assert {weight.dtype for weight in model.trainable_variables} == {"float32"}
     assert keras.config.dtype_policy().name == "float32"  # The agent is built after the model.
 

@@ -93,8 +93,8 @@ def test_without_scheduled_sampling_every_input_is_a_true_frame():
     model = pixel_model(RECURRENT | {"scheduled_sampling": {"mode": "never"}})
     windows, practised = GAME.sampler(model)(1), spy_on_inputs(model, "practice")
     model.loss(windows, STEP, SEED)
-    np.testing.assert_array_equal(practised[0].frames, windows.encoding[0, :-1])
-    np.testing.assert_array_equal(practised[0].action, windows.action[0, 1:])
+    np.testing.assert_array_equal(practised[0].frames[:, 0], windows.encoding[0, :-1])
+    np.testing.assert_array_equal(practised[0].actions[:, 0], windows.action[0, 1:])
 
 
 def test_a_model_that_knows_nothing_has_the_losses_of_a_guess():
@@ -110,6 +110,8 @@ def test_a_model_that_knows_nothing_has_the_losses_of_a_guess():
             "reward": 2 * (math.log(3) - 0.25),
             "episode_end": 3 * math.log(2),
             "prior": math.log(4),
+            "saturation": 0,
+            "latent/perplexity": 1,
         },
         rel=1e-5,
     )

@@ -1,25 +1,32 @@
 """Settings of the pixel model. The defaults suit a CPU; `simple_paper` has the paper's sizes."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from rlwm.core.config import TrainingConfig, WorldModelConfig
 from rlwm.core.schedules import ScheduleConfig
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
-from rlwm.world_model.config import HeadsConfig
+from rlwm.world_model.config import DropoutRate, HeadsConfig, Share
+from rlwm.world_model.latents.config import LatentConfig
 from rlwm.world_model.pixel.cost import pixel_cost
-
-Share = Annotated[float, Field(ge=0, le=1)]
-DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class BackboneConfig(Settings):
     """The encoder and decoder, joined by skip connections."""
 
+    patch: int = Field(default=1, ge=1, le=32)
+    """The side of the squares of pixels that are each embedded as one position."""
     channels: int = Field(default=16, ge=4)
-    """The width at full resolution, and of the action's embedding."""
+    """The width at the finest resolution, and of the action's embedding."""
     down_blocks: int = Field(default=4, ge=1, le=10)
     """Each halves the height and width. The decoder mirrors them."""
     doubling_blocks: int = Field(default=2, ge=0, le=10)
@@ -40,69 +47,46 @@ class BackboneConfig(Settings):
 
     def grids(self, height: int, width: int) -> list[tuple[int, int]]:
         """The rows and columns at each resolution, finest first. Halving rounds up."""
-        levels = range(self.down_blocks + 1)
-        return [(-(-height // 2**level), -(-width // 2**level)) for level in levels]
+        sides = [self.patch * 2**level for level in range(self.down_blocks + 1)]
+        return [(-(-height // side), -(-width // side)) for side in sides]
 
 
 class PixelsConfig(Settings):
-    """How frames are predicted: by one softmax for each channel of each pixel."""
+    """How frames are read and predicted. A softmax chooses each value: a channel, or a colour."""
 
     levels: int = Field(default=64, ge=2, le=256)
-    """Evenly spaced values per channel. Real frames are rounded to them too; 256 is lossless."""
+    """Evenly spaced values per channel, to which real frames are rounded too; 256 is lossless."""
+    palette: bool = False
+    """Choose whole colours instead, among the `levels` that best fit the experience."""
+    background: bool = False
+    """Read frames as differences from the game's usual one, whose value is one more to choose."""
+    change_gate: bool = False
+    """First decide whether a value changes at all, and only then to what."""
+    change_weight: PositiveFloat = 1.0
+    """How many times a value that changes counts. Above 1, doubtful changes are dreamed too."""
+    weight: PositiveFloat = 1.0
+    """The weight of the pixel loss, which is a mean over the frame."""
     loss_cutoff: NonNegativeFloat = 0.01
     """A value whose cross-entropy is below this stops learning, so small objects get their turn."""
     noise: Share = 0.0
     """In training, the chance that an input pixel is replaced by the batch's median colour."""
 
-
-class TanhBitsConfig(Settings):
-    """The `tanh_bits` latent."""
-
-    noise: NonNegativeFloat = 0.2
-    """The deviation of the truncated normal noise that is added before the tanh."""
-    flip_chance: Share = 0.1
-    """In training, the chance that a hard bit is negated."""
-    prior_share: Share = 0.5
-    """In training, the final share of bits that are swapped for those of a prior sample."""
-    ramp_steps: PositiveInt = 4000
-    """Updates over which soft bits give way to hard ones, and `prior_share` is reached."""
+    @property
+    def classes(self) -> int:
+        return self.levels + self.background
 
 
-class PriorConfig(Settings):
-    """The LSTM that learns to draw a discrete latent without seeing the next frame."""
+class PainterConfig(Settings):
+    """What turns the decoder's features into each patch's pixels."""
 
-    units: PositiveInt = 64
-    """Its width."""
-    symbol_bits: int = Field(default=8, ge=1, le=12)
-    """Bits drawn at each LSTM step, by one softmax."""
-    dropout: DropoutRate = 0.1
-    """Dropout on its inputs and outputs."""
-
-
-class LatentConfig(Settings):
-    """A code for what the past cannot tell about the next frame. It makes dreams stochastic."""
-
-    kind: Literal["none", "tanh_bits"] = "none"
-    """`none` is deterministic, and ignores the rest of this group. Give `tanh_bits` Adafactor."""
-    size: PositiveInt = 16
-    """Bits in the code."""
-    posterior_channels: tuple[PositiveInt, ...] = Field(default=(16, 32), min_length=1)
-    """The 8x8 stride-4 convolutions that infer the code from the true next frame in training."""
-    use_share: Share = 0.8
-    """The final share of training examples that get the code. The rest must rely on the action."""
-    use_ramp_steps: PositiveInt = 2000
-    """Updates over which `use_share` is reached."""
-    tanh_bits: TanhBitsConfig = TanhBitsConfig()
-    prior: PriorConfig = PriorConfig()
-
-    @model_validator(mode="after")
-    def _whole_symbols(self) -> Self:
-        if self.kind == "tanh_bits" and self.size % self.prior.symbol_bits:
-            raise ValueError(
-                f"size={self.size} must be a multiple of "
-                f"prior.symbol_bits={self.prior.symbol_bits}. Change either."
-            )
-        return self
+    layers: NonNegativeInt = 0
+    """Dense layers that also see the input pixels around the patch; 0 is a linear read-out."""
+    units: PositiveInt = 128
+    """Their width."""
+    reach: NonNegativeInt = 2
+    """How many patches they see in each direction."""
+    skip_below: float = Field(default=0.0, ge=0, le=0.5)
+    """A patch whose predicted chance of changing is below this is copied; 0 paints them all."""
 
 
 class ScheduledSamplingConfig(Settings):
@@ -126,12 +110,17 @@ class PixelConfig(WorldModelConfig):
     """Frames predicted one after another in a training window."""
     input_frames: PositiveInt | None = None
     """The newest frames that one prediction reads; null reads the whole context."""
+    input_actions: PositiveInt = 1
+    """The newest actions that it reads, the one to take included. Some games answer them late."""
     memory_channels: NonNegativeInt = 0
     """The width of a gated full-resolution state that sums up earlier frames; 0 has none."""
+    contrast_features: PositiveInt | None = None
+    """The agent sees the contrast that the model reads, shrunk by this factor; null is frames."""
     intrinsic_reward: NonNegativeFloat = 0.0
     """Dreams pay the agent this much per 10 nats of doubt about a frame, and at most 1 a step."""
     backbone: BackboneConfig = BackboneConfig()
     pixels: PixelsConfig = PixelsConfig()
+    painter: PainterConfig = PainterConfig()
     heads: HeadsConfig = HeadsConfig()
     latent: LatentConfig = LatentConfig()
     scheduled_sampling: ScheduledSamplingConfig = ScheduledSamplingConfig()
@@ -147,11 +136,31 @@ class PixelConfig(WorldModelConfig):
                 f"input_frames={self.input_frames} is more than context={self.context}. "
                 "Lower the first or raise the second."
             )
+        if self.input_actions > self.frames_read:
+            raise ValueError(
+                f"input_actions={self.input_actions} is more than the {self.frames_read} frames "
+                "that a prediction reads. Lower it, or raise input_frames or context."
+            )
         return self
 
     @property
     def frames_read(self) -> int:
         return self.input_frames or self.context
+
+    @property
+    def summary_width(self) -> int:
+        """Of what the heads read: the code, the decoder's features and the painter's layers."""
+        widths = self.backbone.widths()
+        return widths[-1] + widths[0] + (self.painter.units if self.painter.layers else 0)
+
+    def view_width(self, env: EnvSpec) -> int:
+        """The numbers in one patch of the network's input."""
+        depth = self.frames_read * env.observation_shape[-1] + self.memory_channels
+        return self.backbone.patch**2 * depth
+
+    def feature_shape(self, env: EnvSpec) -> tuple[int, int, int]:
+        (height, width, channels), factor = env.observation_shape, self.contrast_features or 1
+        return -(-height // factor), -(-width // factor), self.context * channels
 
     def cost(self, env: EnvSpec) -> Cost:
         return pixel_cost(self, env)

@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from rlwm.core.types import Tensor
 from rlwm.world_model.layers import Module
-from rlwm.world_model.pixel.frames import standardize
 from rlwm.world_model.pixel.network import PixelNetwork
 
 
@@ -16,20 +15,15 @@ class PixelEncoder(Module):
     def __init__(self, network: PixelNetwork) -> None:
         super().__init__()
         self.config, self.size = network.config, math.prod(network.backbone.code_shape)
-        self.convolutions, self.memory = network.backbone.encoder, network.memory
+        self.reader, self.convolutions = network.reader, network.backbone.encoder
 
     def call(self, stacks: Tensor) -> Tensor:
         """Frames [B, H, W, context * C] uint8 to the code that starts a dream, [B, size]."""
         config = self.config
-        frames = tf.split(self.convolutions.cast(standardize(stacks)), config.context, -1)
-        read = frames[-config.frames_read :]
-        if self.memory is not None:
-            shape = [*tf.unstack(tf.shape(stacks)[:3]), config.memory_channels]
-            memory = tf.zeros(shape, frames[0].dtype)
-            for frame in frames[:-1]:
-                memory = self.memory.update(memory, frame)
-            read.append(memory)
-        code, _ = self.convolutions.shrink(tf.concat(read, -1), None)
+        frames = tf.stack(tf.split(stacks, config.context, -1), 1)
+        memory = self.reader.recall(frames)
+        view = self.reader.view(frames[:, -config.frames_read :], memory)
+        code, _ = self.convolutions.shrink(view, None)
         return tf.cast(tf.reshape(code, [-1, self.size]), tf.float32)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, int]:

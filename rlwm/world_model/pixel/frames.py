@@ -1,5 +1,6 @@
-"""Pure functions on uint8 frames, [..., H, W, C]."""
+"""Pure functions on frames, [..., H, W, C], which are uint8 unless they say otherwise."""
 
+import numpy as np
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
@@ -26,3 +27,25 @@ def median_color(frames: Tensor) -> Tensor:
 def erase_pixels(frames: Tensor, chance: float, color: Tensor, noise: Noise) -> Tensor:
     """Paint each pixel in `color`, [C], with the given chance."""
     return tf.where(noise.chance(chance, tf.shape(frames)[:-1])[..., None], color, frames)
+
+
+def side_by_side(frames: Tensor) -> Tensor:
+    """[B, N, H, W, C] to [B, H, W, N * C], the oldest frame's channels first."""
+    _, count, height, width, channels = frames.shape
+    pixels = tf.transpose(tf.reshape(frames, [-1, count, height * width, channels]), [0, 2, 1, 3])
+    return tf.reshape(pixels, [-1, height, width, count * channels])
+
+
+def shrunk(frames: Tensor, factor: int) -> Tensor:
+    """Float frames [B, N, H, W, C] as the means of squares. Zeros fill the last ones up."""
+    _, count, height, width, channels = frames.shape
+    rows, columns = -(-height // factor), -(-width // factor)
+    x = tf.pad(
+        tf.reshape(frames, [-1, height, width * channels]), [(0, 0), (0, -height % factor), (0, 0)]
+    )
+    x = tf.reduce_sum(tf.reshape(x, [-1, factor, width * channels]), 1)
+    # A matrix product is far quicker than a sum over a short last axis.
+    shares = np.kron(np.eye(columns).repeat(factor, 0)[:width], np.eye(channels)) / factor**2
+    return tf.reshape(
+        tf.matmul(x, tf.constant(shares, x.dtype)), [-1, count, rows, columns, channels]
+    )

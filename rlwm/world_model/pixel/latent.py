@@ -1,18 +1,17 @@
 """How a bottleneck is wired into the pixel model."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
-from rlwm.world_model.bottlenecks import Bottleneck, TanhBits
+from rlwm.world_model.latents.bottleneck import Examples
+from rlwm.world_model.latents.config import LatentConfig
+from rlwm.world_model.latents.kinds import BOTTLENECKS
 from rlwm.world_model.layers import AttentionPooling, Conditioning, Conv, Module, position_signal
 from rlwm.world_model.noise import Noise
-from rlwm.world_model.pixel.config import LatentConfig
 from rlwm.world_model.pixel.cost import POOLING_HEADS, POSTERIOR_KERNEL, POSTERIOR_STRIDE
-from rlwm.world_model.priors import SymbolPrior
 from rlwm.world_model.ramps import linear_ramp
 
 
@@ -50,17 +49,25 @@ class Latent(Module):
         super().__init__()
         self.config, self.posterior = config, posterior
         self.bottleneck = BOTTLENECKS[config.kind](config, posterior.width, math.prod(code_shape))
-        self.injection = Conditioning(self.bottleneck.width, code_shape[-1])
+        self.injection = Conditioning(config.width, code_shape[-1])
 
     def add_sampled(self, code: Tensor, noise: Noise) -> Tensor:
         return self.injection.apply(code, self.bottleneck.sample(_flat(code), noise))
 
     def add_inferred(
-        self, code: Tensor, frames: Tensor, action: Tensor, step: Tensor, noise: Noise
+        self,
+        code: Tensor,
+        frames: Tensor,
+        action: Tensor,
+        counted: Tensor,
+        step: Tensor,
+        noise: Noise,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Also returns the bottleneck's losses. `frames` are the inputs and the true next frame."""
         evidence = self.posterior.evidence(frames, action)
-        latent, losses = self.bottleneck.infer(evidence, _flat(code), step, noise)
+        latent, losses = self.bottleneck.infer(
+            Examples(evidence, _flat(code), counted, step), noise
+        )
         share = self.config.use_share * linear_ramp(step, self.config.use_ramp_steps)
         used = noise.chance(share, [tf.shape(code)[0], 1, 1, 1])
         return tf.where(used, self.injection.apply(code, latent), code), losses
@@ -68,24 +75,3 @@ class Latent(Module):
 
 def _flat(code: Tensor) -> Tensor:
     return tf.reshape(code, [-1, math.prod(code.shape[1:])])
-
-
-def _tanh_bits(config: LatentConfig, evidence_width: int, condition_width: int) -> Bottleneck:
-    prior = SymbolPrior(
-        condition_width,
-        length=config.size // config.prior.symbol_bits,
-        classes=2**config.prior.symbol_bits,
-        units=config.prior.units,
-        dropout_rate=config.prior.dropout,
-    )
-    return TanhBits(
-        evidence_width,
-        prior,
-        deviation=config.tanh_bits.noise,
-        flip_chance=config.tanh_bits.flip_chance,
-        prior_share=config.tanh_bits.prior_share,
-        ramp_steps=config.tanh_bits.ramp_steps,
-    )
-
-
-BOTTLENECKS: dict[str, Callable[[LatentConfig, int, int], Bottleneck]] = {"tanh_bits": _tanh_bits}

@@ -1,44 +1,33 @@
-"""One prediction of the pixel model: frames, memory and an action to the next step."""
+"""One prediction of the pixel model: frames, memory and actions to the next step."""
 
 from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
-from rlwm.core.types import EnvSpec, Tensor
+from rlwm.core.types import EnvSpec, Tensor, Windows
 from rlwm.world_model.actions import action_vectors
-from rlwm.world_model.heads import Outcome, OutcomeHead
-from rlwm.world_model.layers import Conv, GatedMemory, Module, dense
-from rlwm.world_model.levels import from_level
+from rlwm.world_model.heads import Outcome, OutcomeHead, pooled
+from rlwm.world_model.layers import Module, dense
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.backbone import Backbone
+from rlwm.world_model.pixel.canvas import Canvas
 from rlwm.world_model.pixel.config import PixelConfig
-from rlwm.world_model.pixel.frames import standardize
 from rlwm.world_model.pixel.latent import Latent, Posterior
-
-_CERTAIN_ENOUGH = 0.02  # nats
+from rlwm.world_model.pixel.painter import Motif, Painter
+from rlwm.world_model.pixel.painting import Painting
+from rlwm.world_model.pixel.reader import Reader
 
 
 class Inputs(NamedTuple):
-    frames: Tensor  # [B, H, W, frames_read * C] uint8, oldest first
+    frames: Tensor  # [B, frames_read, H, W, C] uint8, oldest first
     memory: Tensor  # [B, H, W, memory_channels] of the frames before the newest
-    action: Tensor  # [B] int32
+    actions: Tensor  # [B, input_actions] int32, oldest first; the last is the one to take
 
 
 class Prediction(NamedTuple):
-    pixel_logits: Tensor  # [B, H, W, C, levels]
+    painting: Painting
     outcome: Outcome
-
-    def frame(self) -> Tensor:
-        """The likeliest value of every pixel, [B, H, W, C] uint8."""
-        index = tf.argmax(self.pixel_logits, -1, output_type=tf.int32)
-        return from_level(index, self.pixel_logits.shape[-1])
-
-    def doubt(self) -> Tensor:
-        """How unlikely that frame is, [B]: nats beyond a small allowance, summed over values."""
-        logits = tf.cast(self.pixel_logits, tf.float32)
-        nats = tf.reduce_logsumexp(logits, -1) - tf.reduce_max(logits, -1)
-        return tf.reduce_sum(tf.nn.relu(nats - _CERTAIN_ENOUGH), (1, 2, 3))
 
 
 class PixelNetwork(Module):
@@ -47,67 +36,68 @@ class PixelNetwork(Module):
     def __init__(self, config: PixelConfig, env: EnvSpec) -> None:
         super().__init__()
         self.config, self.env = config, env
-        height, width, channels = env.observation_shape
-        hidden, inputs = config.backbone.channels, config.frames_read * channels
+        shape, channels = env.observation_shape, env.observation_shape[-1]
+        hidden, patch = config.backbone.channels, config.backbone.patch
+        view_width = config.view_width(env)
+        self.action_width = config.input_actions * env.action_count
+
+        self.reader = Reader(config, shape)
+        canvas = Canvas(self.reader.scenery, shape, patch)
         small = keras.initializers.RandomNormal(stddev=hidden**-0.5)
-        self.actions = dense(env.action_count, hidden, use_bias=False, kernel_initializer=small)
-        self.backbone = Backbone(config.backbone, (height, width), inputs + config.memory_channels)
-        self.pixels = Conv(hidden, channels * config.pixels.levels, 1)
-        self.head = OutcomeHead(
-            self.backbone.code_shape[-1] + hidden,
-            config.heads.units,
-            episodes_end=config.heads.episode_end_weight > 0,
-        )
-        self.memory: GatedMemory | None = None
-        if config.memory_channels:
-            self.memory = GatedMemory(channels, config.memory_channels)
+        self.actions = dense(self.action_width, hidden, use_bias=False, kernel_initializer=small)
+        self.backbone = Backbone(config.backbone, shape[:2], view_width)
+        self.painter = Painter(config, canvas, view_width, self.action_width)
+        ends = config.heads.episode_end_weight > 0
+        self.head = OutcomeHead(config.summary_width, config.heads.units, episodes_end=ends)
         self.latent: Latent | None = None
         if config.latent.kind != "none":
-            seen = (height, width, inputs + channels)
+            seen = (*canvas.grid, patch**2 * (config.frames_read + 1) * channels)
             posterior = Posterior(seen, hidden, config.latent.posterior_channels)
             self.latent = Latent(config.latent, posterior, self.backbone.code_shape)
 
-    def blank_memory(self, batch_size: Tensor) -> Tensor:
-        shape = (batch_size, *self.env.observation_shape[:2], self.config.memory_channels)
-        return tf.zeros(shape, self.compute_dtype)
-
-    def remember(self, memory: Tensor, frame: Tensor) -> Tensor:
-        """The memory after one more frame, [B, H, W, C] uint8."""
-        if self.memory is None:
-            return memory
-        return self.memory.update(memory, self.cast(standardize(frame)))
-
     def dream(self, inputs: Inputs, noise: Noise) -> Prediction:
         """Predict with no dropout, and with a latent from the prior."""
-        action = self._embed(inputs.action)
-        code, skips = self.backbone.encode(self._image(inputs), action, None)
+        view, action = self.reader.view(inputs.frames, inputs.memory), self._embedded(inputs)
+        code, skips = self.backbone.encode(view, action, None)
         if self.latent is not None:
             code = self.latent.add_sampled(code, noise)
-        return self._read_out(code, self.backbone.decode(code, skips, action, None))
+        features = self.backbone.decode(code, skips, action, None)
+        return self._read_out(inputs, view, code, features, None)
 
     def practice(
-        self, inputs: Inputs, target: Tensor, step: Tensor, noise: Noise
-    ) -> tuple[Prediction, dict[str, Tensor]]:
-        """Predict with dropout, and with a latent that has seen `target`. Adds its losses, [B]."""
-        action = self._embed(inputs.action)
-        code, skips = self.backbone.encode(self._image(inputs), action, noise)
-        losses: dict[str, Tensor] = {}
+        self, inputs: Inputs, truth: Windows, step: Tensor, noise: Noise
+    ) -> tuple[Painting, dict[str, Tensor]]:
+        """Predict one position of windows, with dropout and a latent that has seen it.
+
+        Returns every loss too, each [B].
+        """
+        view, action = self.reader.view(inputs.frames, inputs.memory), self._embedded(inputs)
+        code, skips = self.backbone.encode(view, action, noise)
+        terms: dict[str, Tensor] = {}
         if self.latent is not None:
-            frames = standardize(tf.concat([inputs.frames, target], -1))
-            code, losses = self.latent.add_inferred(code, frames, action, step, noise)
-        return self._read_out(code, self.backbone.decode(code, skips, action, noise)), losses
+            seen = self.reader.view(tf.concat([inputs.frames, truth.encoding[:, None]], 1))
+            counted = truth.valid & ~truth.is_first
+            code, terms = self.latent.add_inferred(code, seen, action, counted, step, noise)
+        features = self.backbone.decode(code, skips, action, noise)
+        target = self.painter.canvas.cut(truth.encoding)
+        painting, outcome = self._read_out(inputs, view, code, features, target)
+        pixels = {"pixels": self.config.pixels.weight * painting.loss(target)}
+        outcomes = outcome.losses(truth.reward, truth.continuation, self.config.heads)
+        return painting, pixels | outcomes | terms
 
-    def _embed(self, action: Tensor) -> Tensor:
-        return self.actions(action_vectors(action, self.env)) * self.config.backbone.channels**0.5
+    def _action_vectors(self, inputs: Inputs) -> Tensor:
+        return tf.reshape(action_vectors(inputs.actions, self.env), [-1, self.action_width])
 
-    def _image(self, inputs: Inputs) -> Tensor:
-        frames = self.cast(standardize(inputs.frames))
-        return frames if self.memory is None else tf.concat([frames, inputs.memory], -1)
+    def _embedded(self, inputs: Inputs) -> Tensor:
+        scale = (self.config.backbone.channels / self.config.input_actions) ** 0.5
+        return self.actions(self._action_vectors(inputs)) * scale
 
-    def _read_out(self, code: Tensor, image: Tensor) -> Prediction:
-        shape = (-1, *self.env.observation_shape, self.config.pixels.levels)
-        pool = tf.reduce_max if self.config.heads.pooling == "max" else tf.reduce_mean
-        # In float32, as a sum over a whole frame can overflow float16.
-        pooled = [pool(tf.cast(x, tf.float32), (1, 2)) for x in (code, image)]
-        outcome = self.head.predict(tf.concat(pooled, -1))
-        return Prediction(tf.reshape(self.pixels(image), shape), outcome)
+    def _read_out(
+        self, inputs: Inputs, view: Tensor, code: Tensor, features: Tensor, target: Tensor | None
+    ) -> Prediction:
+        last = self.painter.canvas.cut(inputs.frames[:, -1])
+        motif = Motif(features, view, self._action_vectors(inputs), last)
+        painting, seen = self.painter.paint(motif, target)
+        summary = [pooled(image, self.config.heads) for image in (code, features)]
+        summary += [tf.cast(vector, tf.float32) for vector in seen]
+        return Prediction(painting, self.head.predict(tf.concat(summary, -1)))

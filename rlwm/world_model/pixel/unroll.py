@@ -5,13 +5,13 @@ from collections import defaultdict
 import tensorflow as tf
 
 from rlwm.core.types import Tensor, Windows
-from rlwm.world_model.levels import to_level
-from rlwm.world_model.losses import clipped_cross_entropy, masked_mean
+from rlwm.world_model.losses import masked_mean
 from rlwm.world_model.noise import Noise
-from rlwm.world_model.pixel.config import PixelConfig
 from rlwm.world_model.pixel.frames import erase_pixels, median_color
-from rlwm.world_model.pixel.network import Inputs, PixelNetwork, Prediction
+from rlwm.world_model.pixel.network import Inputs, PixelNetwork
 from rlwm.world_model.ramps import FEEDBACK_CHANCE
+
+_OUTCOMES = ("reward", "episode_end")
 
 
 def window_losses(
@@ -32,10 +32,7 @@ def window_losses(
     terms = {"pixels": over_targets(pixels)}
     if lead:
         terms["context_pixels"] = masked_mean(pixels[:lead], counted[:lead])
-    terms["reward"] = config.heads.reward_weight * over_targets(losses.pop("reward"))
-    if config.heads.episode_end_weight:
-        end_loss = over_targets(losses.pop("episode_end"))
-        terms["episode_end"] = config.heads.episode_end_weight * end_loss
+    terms |= {name: over_targets(losses.pop(name)) for name in _OUTCOMES if name in losses}
     return terms | {name: masked_mean(latent, counted) for name, latent in losses.items()}
 
 
@@ -50,7 +47,7 @@ def _losses_by_position(
     background = median_color(windows.encoding) if config.pixels.noise else None
 
     losses = defaultdict(list)
-    memory, frame = network.blank_memory(batch_size), windows.encoding[:, 0]
+    memory, frame = network.reader.blank_memory(batch_size), windows.encoding[:, 0]
     shown: list[Tensor] = []
     waiting: list[Inputs] = []
     for position in range(1, last + 1):
@@ -58,38 +55,26 @@ def _losses_by_position(
             frame = erase_pixels(frame, config.pixels.noise, background, noise)
         shown.append(frame)
         if position >= read:
-            frames = tf.concat(shown[-read:], -1)
-            waiting.append(Inputs(frames, memory, windows.action[:, position]))
-        memory, frame = network.remember(memory, frame), windows.encoding[:, position]
+            frames = tf.stack(shown[-read:], 1)
+            actions = windows.action[:, position + 1 - config.input_actions : position + 1]
+            waiting.append(Inputs(frames, memory, actions))
+        memory, frame = network.reader.remember(memory, frame), windows.encoding[:, position]
 
         # Predictions wait until one of them is needed, and then run as one large batch.
         feeds_back = config.context <= position < last and sampling.mode != "never"
         if feeds_back or position == last:
             truth = _positions(windows, position + 1 - len(waiting), position + 1)
             inputs = Inputs(*(tf.concat(parts, 0) for parts in zip(*waiting, strict=True)))
-            prediction, latent_losses = network.practice(inputs, truth.encoding, step, noise)
-            for name, values in (_errors(config, prediction, truth) | latent_losses).items():
+            painting, terms = network.practice(inputs, truth, step, noise)
+            for name, values in terms.items():
                 losses[name].append(tf.reshape(values, [len(waiting), -1]))
             waiting = []
         if feeds_back:
-            newest = prediction._replace(pixel_logits=prediction.pixel_logits[-batch_size:])
             own = noise.chance(feedback_chance, [batch_size, 1, 1, 1])
-            frame = tf.where(own, newest.frame(), frame)
+            frame = tf.where(own, painting.frame()[-batch_size:], frame)
     return {name: tf.concat(parts, 0) for name, parts in losses.items()}
 
 
 def _positions(windows: Windows, start: int, stop: int) -> Windows:
     """These positions of every window as one batch, position by position."""
     return Windows(*(tf.concat([f[:, p] for p in range(start, stop)], 0) for f in windows))
-
-
-def _errors(config: PixelConfig, prediction: Prediction, truth: Windows) -> dict[str, Tensor]:
-    labels = to_level(truth.encoding, config.pixels.levels)
-    pixels = clipped_cross_entropy(prediction.pixel_logits, labels, config.pixels.loss_cutoff)
-    errors = {
-        "pixels": tf.reduce_mean(pixels, (1, 2, 3)),
-        "reward": prediction.outcome.reward_loss(truth.reward, config.heads.reward_loss_cutoff),
-    }
-    if config.heads.episode_end_weight:
-        errors["episode_end"] = prediction.outcome.continuation_loss(truth.continuation)
-    return errors

@@ -1,4 +1,6 @@
-"""A learned distribution over sequences of discrete symbols."""
+"""Learned distributions over codes, given what the past tells."""
+
+import math
 
 import tensorflow as tf
 
@@ -6,6 +8,8 @@ from rlwm.core.types import Tensor
 from rlwm.world_model.layers import Module, dense
 from rlwm.world_model.losses import clipped_cross_entropy
 from rlwm.world_model.noise import Noise, dropout
+
+_LEAST_DEVIATION = 0.03  # Or a code that never varies would earn an endless reward.
 
 
 class SymbolPrior(Module):
@@ -49,3 +53,38 @@ class SymbolPrior(Module):
         write, news, keep, read = tf.split(self.gates(tf.concat([x, hidden], -1)), 4, -1)
         cell = tf.sigmoid(keep + 1) * cell + tf.sigmoid(write) * tf.tanh(news)
         return cell, tf.sigmoid(read) * tf.tanh(cell)
+
+
+def normal_mixture_nats(x: Tensor, logits: Tensor, means: Tensor, deviations: Tensor) -> Tensor:
+    """-log density [B] of `x` [B, N]. `logits` are [B, K], and the other two [B, K, N]."""
+    scaled = (x[:, None] - means) / deviations
+    nats = tf.square(scaled) / 2 + tf.math.log(deviations) + math.log(2 * math.pi) / 2
+    return -tf.reduce_logsumexp(tf.nn.log_softmax(logits) - tf.reduce_sum(nats, -1), -1)
+
+
+class MixturePrior(Module):
+    """A mixture of normal distributions over `size` numbers, given a condition [B, D]."""
+
+    def __init__(
+        self, condition_width: int, *, size: int, components: int, units: int, dropout_rate: float
+    ) -> None:
+        super().__init__()
+        self.size, self.components, self.dropout_rate = size, components, dropout_rate
+        self.hidden = dense(condition_width, units, activation="tanh")
+        self.outputs = dense(units, components * (1 + 2 * size))
+
+    def loss(self, condition: Tensor, code: Tensor, noise: Noise) -> Tensor:
+        """Nats [B] for each number of `code`, [B, size]. It does not move the code."""
+        mixture = self._mixture(dropout(self.hidden(condition), self.dropout_rate, noise))
+        return normal_mixture_nats(tf.stop_gradient(code), *mixture) / self.size
+
+    def sample(self, condition: Tensor, noise: Noise) -> Tensor:
+        logits, means, deviations = self._mixture(self.hidden(condition))
+        drawn = means + deviations * noise.normal(tf.shape(means))
+        return tf.gather(drawn, noise.categorical(logits), batch_dims=1)
+
+    def _mixture(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs = tf.cast(self.outputs(hidden), tf.float32)
+        outputs = tf.reshape(outputs, [-1, self.components, 1 + 2 * self.size])
+        logits, means, spreads = tf.split(outputs, [1, self.size, self.size], -1)
+        return logits[..., 0], means, _LEAST_DEVIATION + tf.nn.softplus(spreads)

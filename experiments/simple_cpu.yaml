@@ -1,0 +1,53 @@
+# SimPLe's model and loop, resized for a CPU. docs/pixel-model.md has its figures and its limits.
+env:
+  game: pong
+  num_envs: 8
+  height: 105
+  width: 80
+  color: gray
+
+loop:
+  real_steps: 100_000
+  real_steps_per_iteration: 10_000
+  model_updates: 2000
+  dream_rollouts: 50
+  dream_batch_size: 128
+  dream_horizon: 16
+  exploration: {random_steps: 10_000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
+
+world_model:
+  name: pixel
+  context: 3
+  targets: 1
+  input_actions: 3
+  contrast_features: 3
+  backbone: {patch: 4, channels: 8, down_blocks: 2, doubling_blocks: 2}
+  pixels: {levels: 15, palette: true, background: true, change_gate: true, weight: 500, loss_cutoff: 0}
+  painter: {layers: 3, units: 128, reach: 3, skip_below: 0.03}
+  heads: {units: 64, rewarded_step_weight: 4}
+  training:
+    batch_size: 32
+    updates_per_call: 20
+    optimizer: {learning_rate: 2e-3, beta_2: 0.99}
+    schedule: {factors: linear_warmup * iteration_cos_decay, warmup_steps: 50}
+
+agent:
+  name: ppo
+  gamma: 0.98
+  gae_lambda: 0.9
+  normalize_values: true
+  advantage_floor: 0.01
+  entropy_weight: 0.02
+  final_entropy_share: 0.25
+  passes: 2
+  minibatch_size: 256
+  final_rate_share: 0.2
+  optimizer: {learning_rate: 1e-3, epsilon: 1e-5}
+  network:
+    convolutions:
+      - {filters: 16, kernel: 5, stride: 2}
+      - {filters: 32, kernel: 3, stride: 2}
+    trunk_units: 128
+
+checkpoint:
+  keep_iterations: 4

@@ -1,0 +1,1 @@
+"""Codes for what the past cannot tell: inferred in training, and drawn in a dream."""

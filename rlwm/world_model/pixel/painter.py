@@ -1,0 +1,133 @@
+"""From the decoder's features to the next frame, one patch at a time."""
+
+import math
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+
+from rlwm.core.types import Tensor
+from rlwm.world_model.layers import Module, dense
+from rlwm.world_model.pixel.canvas import Canvas
+from rlwm.world_model.pixel.config import PainterConfig, PixelConfig
+from rlwm.world_model.pixel.painting import Painting, Selection, changed_patches
+from rlwm.world_model.pixel.patches import neighbours
+
+
+class Motif(NamedTuple):
+    """What there is to paint from."""
+
+    features: Tensor  # [B, rows, columns, channels] from the decoder
+    view: Tensor  # [B, rows, columns, F], the network's input
+    actions: Tensor  # [B, A]
+    last: Tensor  # [B * P, S, V] uint8, the newest frame
+
+
+class Painter(Module):
+    """With no layers of its own and no patches skipped, it is SimPLe's linear read-out."""
+
+    def __init__(
+        self, config: PixelConfig, canvas: Canvas, view_width: int, action_width: int
+    ) -> None:
+        super().__init__()
+        self.config, self.canvas = config, canvas
+        painter, width = config.painter, config.backbone.channels
+        self.selector = None
+        if painter.skip_below:
+            doubtful = keras.initializers.Constant(_logit(painter.skip_below) - 2)
+            self.selector = dense(width, 1, kernel_initializer="zeros", bias_initializer=doubtful)
+        self.close_up = None
+        if painter.layers:
+            self.close_up = _CloseUp(painter, canvas.grid, width, view_width, action_width)
+            width = painter.units
+        self.values = dense(width, canvas.values_in_patch * config.pixels.classes)
+        self.gate = dense(width, canvas.values_in_patch) if config.pixels.change_gate else None
+
+    def paint(self, motif: Motif, target: Tensor | None) -> tuple[Painting, list[Tensor]]:
+        """Also gives what its own layers saw, as [B, units], if it has any.
+
+        In training, the patches that differ in `target` [B * P, S, V] are never skipped.
+        """
+        x = tf.reshape(motif.features, [-1, motif.features.shape[-1]])
+        selection, seen = self._select(x, motif.last, target), []
+        if selection is not None:
+            x = tf.gather(x, selection.places)
+        if self.close_up is not None:
+            x, summary = self.close_up.study(x, motif, selection)
+            seen.append(summary)
+        shape = (-1, self.canvas.values_in_patch, self.config.pixels.classes)
+        values = tf.reshape(tf.cast(self.values(x), tf.float32), shape)
+        changes = None if self.gate is None else tf.cast(self.gate(x), tf.float32)
+        return Painting(self.canvas, motif.last, values, changes, selection), seen
+
+    def _select(self, features: Tensor, last: Tensor, target: Tensor | None) -> Selection | None:
+        if self.selector is None:
+            return None
+        logits = tf.cast(self.selector(features)[:, 0], tf.float32)
+        foreseen = logits >= _logit(self.config.painter.skip_below)
+        wanted = foreseen if target is None else foreseen | changed_patches(last, target)
+        places = tf.cast(tf.where(wanted)[:, 0], tf.int32)
+        by_frame = tf.reshape(logits, [-1, self.canvas.patch_count])
+        return Selection(places, tf.gather(foreseen, places), by_frame)
+
+
+class _CloseUp(Module):
+    """A dense network that all patches share. It sees the input pixels around its patch.
+
+    After each layer a patch is told the largest activations among its frame's patches. That is
+    how a paddle knows of the ball, exactly and from afar.
+    """
+
+    def __init__(
+        self,
+        config: PainterConfig,
+        grid: tuple[int, int],
+        feature_width: int,
+        view_width: int,
+        action_width: int,
+    ) -> None:
+        super().__init__()
+        units, self.patch_count = config.units, math.prod(grid)
+        self.neighbours = tf.constant(neighbours(*grid, config.reach))
+        self.pixels = dense(self.neighbours.shape[1] * view_width, units)
+        self.features = dense(feature_width, units, use_bias=False)
+        self.actions = dense(action_width, units, use_bias=False)
+        self.rows, self.columns = (self.add_weight((side, units), "zeros") for side in grid)
+        self.hidden = [dense(units, units) for _ in range(config.layers - 1)]
+        self.hearsay = [dense(units, units, use_bias=False) for _ in self.hidden]
+
+    def study(
+        self, features: Tensor, motif: Motif, selection: Selection | None
+    ) -> tuple[Tensor, Tensor]:
+        """Each painted patch's activations [N, units], and each frame's largest, [B, units]."""
+        places = tf.range(tf.shape(features)[0]) if selection is None else selection.places
+        frames, spots = places // self.patch_count, places % self.patch_count
+        # Patches that only the true next frame brought in must not give it away.
+        speakers = frames if selection is None else tf.where(selection.foreseen, frames, -1)
+
+        def largest(x: Tensor) -> Tensor:
+            return tf.nn.relu(tf.math.unsorted_segment_max(x, speakers, tf.shape(motif.view)[0]))
+
+        positions = tf.reshape(
+            self.cast(self.rows)[:, None] + self.cast(self.columns), [self.patch_count, -1]
+        )
+        x = tf.nn.relu(
+            self.pixels(self._surroundings(motif.view, frames, spots))
+            + self.features(features)
+            + tf.gather(self.actions(motif.actions), frames)
+            + tf.gather(positions, spots)
+        )
+        for hidden, hearsay in zip(self.hidden, self.hearsay, strict=True):
+            x += tf.nn.relu(hidden(x) + tf.gather(hearsay(largest(x)), frames))
+        return x, largest(x)
+
+    def _surroundings(self, view: Tensor, frames: Tensor, spots: Tensor) -> Tensor:
+        near = tf.gather(self.neighbours, spots)
+        numbers = frames[:, None] * self.patch_count + tf.maximum(near, 0)
+        patches = tf.gather(tf.reshape(view, [-1, view.shape[-1]]), numbers)
+        patches *= tf.cast(near >= 0, patches.dtype)[..., None]
+        return tf.reshape(patches, [-1, near.shape[1] * view.shape[-1]])
+
+
+def _logit(chance: float) -> float:
+    return math.log(chance / (1 - chance))
