@@ -67,7 +67,7 @@ class Scenery(Module):
 
         if self.background is None:
             return arranged(standardize(frames))
-        background = arranged(tf.stack([self.background] * frames.shape[1])[None])
+        background = arranged(tf.tile(self.background[None, None], [1, frames.shape[1], 1, 1, 1]))
         # Flat, because broadcasting over several short axes is slow.
         flat = tf.reshape(arranged(frames), [-1, background.shape.num_elements()])
         difference = (tf.cast(flat, tf.float32) - tf.reshape(background, [-1])) * _CONTRAST_SCALE
