@@ -18,17 +18,25 @@ loop:
 world_model:
   name: pixel
   context: 3
-  targets: 1
+  targets: 2
   input_actions: 3
   contrast_features: 3
   backbone: {patch: 4, channels: 8, down_blocks: 2, doubling_blocks: 2}
-  pixels: {levels: 15, palette: true, background: true, change_gate: true, weight: 500, loss_cutoff: 0}
-  painter: {layers: 3, units: 128, reach: 3, skip_below: 0.03}
+  pixels:
+    levels: 15
+    palette: true
+    background: true
+    change_gate: true
+    change_weight: 2
+    weight: 500
+    loss_cutoff: 0
+  painter: {layers: 3, units: 256, reach: 3, skip_below: 0.05}
   heads: {units: 64, rewarded_step_weight: 4}
+  scheduled_sampling: {mode: linear, steps: 500}
   training:
-    batch_size: 32
+    batch_size: 16
     updates_per_call: 20
-    optimizer: {learning_rate: 2e-3, beta_2: 0.99}
+    optimizer: {name: soap, learning_rate: 3e-3, beta_2: 0.99}
     schedule: {factors: linear_warmup * iteration_cos_decay, warmup_steps: 50}
 
 agent:

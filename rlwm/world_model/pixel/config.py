@@ -84,9 +84,14 @@ class PainterConfig(Settings):
     units: PositiveInt = 128
     """Their width."""
     reach: NonNegativeInt = 2
-    """How many patches they see in each direction."""
+    """How far they see, as a radius in patches."""
     skip_below: float = Field(default=0.0, ge=0, le=0.5)
     """A patch whose predicted chance of changing is below this is copied; 0 paints them all."""
+
+    def offsets(self) -> list[tuple[int, int]]:
+        """The rows and columns from a patch to each of those within reach."""
+        steps = range(-self.reach, self.reach + 1)
+        return [(y, x) for y in steps for x in steps if y * y + x * x <= self.reach**2]
 
 
 class ScheduledSamplingConfig(Settings):

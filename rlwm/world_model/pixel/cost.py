@@ -78,7 +78,7 @@ def _painter(config: "PixelConfig", env: EnvSpec) -> list[Size]:
         sizes.append(linear(width, 1, painted))
         painted = math.ceil(_PAINTED_SHARE * painted)
     if painter.layers:
-        units, seen = painter.units, (2 * painter.reach + 1) ** 2 * config.view_width(env)
+        units, seen = painter.units, len(painter.offsets()) * config.view_width(env)
         sizes += [
             linear(seen + width, units, painted),
             linear(config.input_actions * env.action_count, units, bias=False),

@@ -88,7 +88,7 @@ class _CloseUp(Module):
     ) -> None:
         super().__init__()
         units, self.patch_count = config.units, math.prod(grid)
-        self.neighbours = tf.constant(neighbours(*grid, config.reach))
+        self.neighbours = tf.constant(neighbours(*grid, config.offsets()))
         self.pixels = dense(self.neighbours.shape[1] * view_width, units)
         self.features = dense(feature_width, units, use_bias=False)
         self.actions = dense(action_width, units, use_bias=False)

@@ -1,5 +1,7 @@
 """Images as grids of square patches, each flattened into one position."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -27,14 +29,14 @@ def from_patches(patches: Tensor, side: int, shape: tuple[int, ...]) -> Tensor:
     return tf.reshape(x[:, :height, : width * channels], [-1, *shape])
 
 
-def neighbours(rows: int, columns: int, reach: int) -> Array:
-    """For each place of a grid, those up to `reach` away, [places, (2 reach + 1)²] int32.
+def neighbours(rows: int, columns: int, offsets: Sequence[tuple[int, int]]) -> Array:
+    """The place at each offset from each place of a grid, [places, offsets] int32.
 
     Places are numbered row by row, and -1 lies outside.
     """
-    numbers = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
-    padded, span = np.pad(numbers, reach, constant_values=-1), 2 * reach + 1
-    return np.lib.stride_tricks.sliding_window_view(padded, (span, span)).reshape(-1, span**2)
+    row, column = np.indices((rows, columns)).reshape(2, -1, 1) + np.transpose(offsets)[:, None]
+    inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+    return np.where(inside, row * columns + column, -1).astype(np.int32)
 
 
 def _runs_swapped(x: Tensor) -> Tensor:
