@@ -29,13 +29,13 @@ agent:
   gae_lambda: 0.9
   normalize_values: true
   advantage_floor: 0.01
-  entropy_weight: 0.04
-  final_entropy_share: 0.25
+  entropy_weight: 0.03
+  final_entropy_share: 0.15
   passes: 2
   minibatch_size: 512
-  final_rate_share: 0.1
+  final_rate_share: 0.15
   optimizer: {learning_rate: 2e-3, epsilon: 1e-5}
-  network: {init_gain: 1}
+  network: {init_gain: 1, layer_norm: true}
 
 checkpoint:
   keep_iterations: 4

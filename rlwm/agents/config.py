@@ -41,6 +41,8 @@ class NetworkConfig(Settings):
     """For images: the dense layer that ends the trunk."""
     tower_units: tuple[PositiveInt, ...] = (128, 128)
     """For vectors: dense layers. PPO has one such tower for its policy and one for its value."""
+    layer_norm: bool = False
+    """Normalise each dense layer's output. Without it, most units fall silent in a long run."""
     init_gain: PositiveFloat = 1.5
     """The gain of the hidden layers' orthogonal initialisation."""
 

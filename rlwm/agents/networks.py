@@ -22,7 +22,7 @@ def actor_critic(
     """
     inputs, scaled = inputs_for(features)
     if encoder is not None:
-        policy = value = _tower(encoder(inputs), [config.trunk_units], config.init_gain)
+        policy = value = _tower(encoder(inputs), [config.trunk_units], config)
     else:
         policy = torso(scaled, config)
         value = torso(scaled, config) if features.shape.rank == 1 else policy
@@ -41,7 +41,7 @@ def inputs_for(features: tf.TensorSpec) -> tuple[Tensor, Tensor]:
 def torso(scaled: Tensor, config: NetworkConfig) -> Tensor:
     """New hidden layers, from vectors or images to [B, units]."""
     if len(scaled.shape) == 2:
-        return _tower(scaled, config.tower_units, config.init_gain)
+        return _tower(scaled, config.tower_units, config)
     if len(scaled.shape) == 4:
         return _trunk(scaled, config)
     raise InputError(
@@ -91,9 +91,14 @@ class _GaussianHead(keras.Layer):
         return tf.concat([tf.tanh(means), tf.zeros_like(means) + self.log_deviation], -1)
 
 
-def _tower(x: Tensor, widths: Sequence[int], gain: float) -> Tensor:
+def _tower(x: Tensor, widths: Sequence[int], config: NetworkConfig) -> Tensor:
     for width in widths:
-        x = dense(width, gain, "relu")(x)
+        if config.layer_norm:
+            x = dense(width, config.init_gain)(x)
+            x = keras.layers.LayerNormalization(epsilon=1e-5, center=False, scale=False)(x)
+            x = keras.layers.ReLU()(x)
+        else:
+            x = dense(width, config.init_gain, "relu")(x)
     return x
 
 
@@ -108,4 +113,4 @@ def _trunk(x: Tensor, config: NetworkConfig) -> Tensor:
             activation="relu",
             kernel_initializer=keras.initializers.Orthogonal(config.init_gain),
         )(x)
-    return _tower(keras.layers.Flatten()(x), [config.trunk_units], config.init_gain)
+    return _tower(keras.layers.Flatten()(x), [config.trunk_units], config)

@@ -47,6 +47,7 @@ class WindowSource:
         self._version: int | None = None
         self._encoded_pieces = 0
         self._encodings = np.zeros(0)
+        self._doom, self._doom_lead = np.zeros(0, bool), 0
 
     def anchors(self, part: Part, targets: int = 1) -> Array:
         """The frames whose context, and next `targets` frames, lie in `part` and one episode."""
@@ -114,12 +115,13 @@ class WindowSource:
         lead, store = getattr(self._observer, "ending_lead", 0), self.store
         if not lead:
             return np.zeros(numbers.shape, bool)
-        doomed = self.signals.continuation(store.rows) == 0
-        earliest = np.flatnonzero(doomed)
-        for _ in range(lead):
-            earliest = store.previous[earliest[store.rows["reward"][earliest] == 0]]
-            doomed[earliest] = True
-        return doomed[numbers]
+        if (len(self._doom), self._doom_lead) != (len(store), lead):
+            self._doom, self._doom_lead = self.signals.continuation(store.rows) == 0, lead
+            earliest = np.flatnonzero(self._doom)
+            for _ in range(lead):
+                earliest = store.previous[earliest[store.rows["reward"][earliest] == 0]]
+                self._doom[earliest] = True
+        return self._doom[numbers]
 
 
 class FrameSource(WindowSource):

@@ -120,3 +120,13 @@ def test_the_estimated_size_is_the_built_size(features, spec):
     ppo = agent(features, spec)
     built = sum(np.prod(weight.shape) for weight in ppo.network.trainable_weights)
     assert ppo.config.cost(spec, tuple(features.shape)).parameters == built
+
+
+@pytest.mark.parametrize(("layer_norm", "answers"), [(True, True), (False, False)])
+def test_layer_norm_keeps_a_tower_from_falling_silent(layer_norm, answers):
+    ppo = agent(network={"tower_units": (16,), "layer_norm": layer_norm})
+    for layer in ppo.network.layers:
+        if isinstance(layer, keras.layers.Dense) and layer.units == 16:
+            layer.bias.assign(np.full(16, -10.0))
+    here, there = ppo.value(np.stack([HERE, THERE])).numpy()
+    assert (abs(here - there) > 1e-3) == answers

@@ -31,9 +31,9 @@ class ObjectsConfig(WorldModelConfig):
     """Ways in which an object's step can turn out, of which one is a jump to anywhere."""
     neighbours: NonNegativeInt = 2
     """The nearest objects that each object sees in detail, beside the avatar."""
-    outcome_temperature: NonNegativeFloat = 0.7
+    outcome_temperature: NonNegativeFloat = 1.0
     """Below 1, dreams favour each object's likelier outcomes."""
-    spread: NonNegativeFloat = 0.0
+    spread: NonNegativeFloat = 0.5
     """The share of an outcome's predicted spread that dreams sample; 0 takes its centre.
     A spread of over 4 pixels is always sampled in full."""
     reward_values: tuple[float, ...] = (-32.0, -4.0, -1.0, 0.0, 1.0, 4.0, 16.0, 128.0)

@@ -58,8 +58,9 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     objects = np.concatenate([follow(scene, clip.frames) for clip in clips])
     frames = [frame for clip in clips for frame in clip.frames]
     scene = scene._replace(portraits=take_portraits(scene, frames, objects))
-    deaths = np.array([follow(scene, moments)[:, 0] for moments in last_moments])
-    lead = ending_lead(deaths) if config.early_endings else 0
+    lead = 0
+    if config.early_endings:
+        lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
     return Survey(scene, _covered_motion(scene.lookup, clips), lead)
 
 

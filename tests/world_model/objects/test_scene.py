@@ -7,10 +7,12 @@ from rlwm.core.errors import InputError
 from rlwm.core.types import Clip, EnvSpec
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
+from rlwm.world_model.objects.census import to_gray
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.layout import AGE, ATTRIBUTES, CELL, HEIGHT, LEFT, SHADE, TOP, WIDTH
+from rlwm.world_model.objects.layout import AGE, CELL, HEIGHT, LEFT, SHADE, TOP, WIDTH
 from rlwm.world_model.objects.model import ObjectModel
 from rlwm.world_model.objects.scene import STRANGER
+from rlwm.world_model.objects.tracking import follow
 
 SPEC = EnvSpec((64, 64, 1), ("NOOP", "LEFT", "RIGHT"))
 
@@ -34,9 +36,7 @@ def prepared(spec, film, **settings):
 
 
 def tracks(model, frames):
-    count = len(model.scene.slots.kind)
-    encodings = model.encode(frames, None)
-    return encodings[:, : count * ATTRIBUTES].reshape(-1, count, ATTRIBUTES).astype(int)
+    return follow(model.scene, to_gray(frames))
 
 
 def drawn(steps, latecomer_from=None):
