@@ -49,13 +49,17 @@ class Piece:
 
 
 def into_pieces(env: int, rows: Array, frames: Sequence[Array]) -> list[Piece]:
-    compressor = zstandard.ZstdCompressor(level=3)
     return [
         Piece(
             env,
             rows[start : start + FRAMES_PER_PIECE],
             frames[0].shape,
-            compressor.compress(np.stack(frames[start : start + FRAMES_PER_PIECE]).data),
+            _compressed(np.stack(frames[start : start + FRAMES_PER_PIECE])),
         )
         for start in range(0, len(rows), FRAMES_PER_PIECE)
     ]
+
+
+def _compressed(frames: Array) -> bytes:
+    # A copy, because what zstandard returns keeps a block as large as the raw frames.
+    return bytes(memoryview(zstandard.ZstdCompressor(level=3).compress(frames.data)))
