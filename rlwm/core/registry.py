@@ -77,6 +77,16 @@ WORLD_MODELS = Registry(
             "rlwm.world_model.pixel.config:PixelConfig",
             "SimPLe's next-frame predictor, deterministic or with a discrete latent",
         ),
+        "transformer": Entry(
+            "rlwm.world_model.transformer.model:TransformerModel",
+            "rlwm.world_model.transformer.config:TransformerConfig",
+            "A causal transformer over the codes of a frame's patches",
+        ),
+        "flow": Entry(
+            "rlwm.world_model.flow.model:FlowModel",
+            "rlwm.world_model.flow.config:FlowConfig",
+            "VideoFlow: an invertible map of frames, which gives their likelihood",
+        ),
         "vector": Entry(
             "rlwm.world_model.vector.model:VectorModel",
             "rlwm.world_model.vector.config:VectorConfig",

@@ -58,6 +58,14 @@ def test_random_rollouts_in_the_learned_model_catch_nine_balls_in_ten(catch_run)
     assert catch_run.evaluate(50, agent=planner).mean >= 0.9
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("experiment", ["catch_transformer", "catch_flow"])
+def test_other_models_dreams_teach_an_agent_to_catch_nine_balls_in_ten(experiment, tmp_path):
+    run = rlwm.train(experiment, SMALLER | {"evaluation.model_clips": 0}, out=tmp_path)
+    assert run.config.loop.real_rollout_steps is None
+    assert run.scores["mean"] >= 0.9
+
+
 def best_baseline(run, constants) -> float:
     held = [lambda features, a=a: np.array([a] * len(features)) for a in constants]
     return max(run.evaluate(16, agent=agent).mean for agent in ("random", *held))

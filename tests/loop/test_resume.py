@@ -43,6 +43,28 @@ def interrupted_after(method, calls):
     return interrupting
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"name": "transformer", "units": 8, "layers": 1, "codes": {"patch": 5, "updates": 10}},
+        {"name": "flow", "glow": {"patch": 2, "steps": 1}, "prior": {"channels": 4, "blocks": 1}},
+    ],
+    ids=lambda model: model["name"],
+)
+def test_a_model_that_prepares_itself_resumes_inside_a_fit(
+    tiny, model, tmp_path, outcome, monkeypatch
+):
+    settings = model | {"temperature": 1, "training": {"updates_per_call": 5}}
+    overrides = {"world_model": settings, "checkpoint.every_seconds": 0}
+    straight = rlwm.train(tiny, overrides, out=tmp_path / "straight").path
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "fit", interrupted_after(Trainer.fit, calls=1))
+        rlwm.train(tiny, overrides, out=tmp_path / "stopped")
+    assert RunFolder(tmp_path / "stopped").latest_checkpoint().position.done == 5
+    assert outcome(rlwm.train(tiny, overrides, out=tmp_path / "stopped").path) == outcome(straight)
+
+
 def test_a_finished_run_is_left_alone(tiny, copy):
     before = contents(copy)
     rlwm.train(tiny, {"runtime.threads": 1, "checkpoint.keep_iterations": 1}, out=copy)

@@ -1,5 +1,6 @@
 """What the loop relies on, for every registered model. Only the protocols are used."""
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +11,9 @@ import tensorflow as tf
 from rlwm.core.registry import WORLD_MODELS
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.schedules import Clock
+from rlwm.core.types import Windows
+from rlwm.envs.simulated import observed_state
+from rlwm.world_model.losses import objective
 from rlwm.world_model.trainer import Trainer
 from tests.world_model.sprite import (
     LEFT,
@@ -51,6 +55,21 @@ VARIANTS = {
                 "schedule": {"factors": "constant"},
                 "optimizer": {"name": "adafactor", "learning_rate": 0.03},
             },
+        },
+    ),
+    "pixel-patches": (
+        "pixel",
+        {
+            "context": 2,
+            "targets": 1,
+            "input_actions": 2,
+            "contrast_features": 2,
+            "backbone": {"patch": 4, "channels": 8, "down_blocks": 1},
+            "pixels": {"levels": 2, "palette": True, "background": True, "change_gate": True},
+            "painter": {"layers": 2, "units": 16, "reach": 1, "skip_below": 0.05},
+            "latent": {"kind": "decomposed_vq", "size": 4, "posterior_channels": [4]},
+            "heads": {"pooling": "mean"},
+            "training": {"optimizer": {"learning_rate": 0.01}, "schedule": {"factors": "constant"}},
         },
     ),
     "vector-stacked": ("vector", {"context": 3}),
@@ -100,6 +119,10 @@ def trained(request):
     history = fit(trainer, game.sampler(model), 150)
     imagine = PerEncoding(model, model.imagine)
     return Trained(request.param, game, config, model, trainer, history, imagine)
+
+
+def takes_continuous_actions(name):
+    return "continuous" in WORLD_MODELS.config_class(name).action_kinds
 
 
 def start(subject, columns=(2, 4, 5)):
@@ -161,6 +184,28 @@ def test_a_first_frame_erases_the_past_of_its_own_row_only(untrained):
     assert_same(rows(mixed, [1, 2]), rows(after(state, [False] * 3), [1, 2]))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name not in VARIANTS and takes_continuous_actions(name)]
+)
+def test_a_continuous_action_reaches_the_dream_and_the_loss(name):
+    game = GAMES[WORLD_MODELS.config_class(name).observation_kinds[0]]
+    spec = dataclasses.replace(game.spec, action_names=("x", "y"), action_bounds=((0, 2),) * 2)
+    _, model = build(name, {}, spec)
+    model.prepare(game)
+    windows = game.sampler(model)(2)
+    first, second = (
+        windows._replace(action=np.full((*windows.action.shape, 2), amount, np.float32))
+        for amount in (0.5, 1.5)
+    )
+
+    def outcomes(windows):
+        windows = Windows(*map(tf.constant, windows))
+        after = model.imagine(observed_state(model, windows), windows.action[:, -1], SEED)
+        return np.array([*after.reward, objective(model.loss(windows, tf.constant(1.0), SEED))])
+
+    assert np.all(np.abs(outcomes(first) - outcomes(second)) > 0)
+
+
 def test_cost_describes_the_built_model(trained):
     cost, model = trained.config.cost(trained.game.spec), trained.model
     assert cost.parameters == sum(math.prod(v.shape) for v in model.trainable_variables)
@@ -209,7 +254,7 @@ def test_render_shows_the_frame_that_was_observed(trained):
 
 
 def test_training_lowers_the_loss(trained):
-    first, last = (sum(trained.history[call].values()) for call in (0, -1))
+    first, last = (objective(trained.history[call]) for call in (0, -1))
     assert last < first
 
 

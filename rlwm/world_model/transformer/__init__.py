@@ -1,0 +1,1 @@
+"""A causal transformer over the codes of a frame's patches."""
