@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.core.hashing import uniform
-from rlwm.core.protocols import Agent, Observer, WorldModel
+from rlwm.core.protocols import Actor, Observer, WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.types import Array, EnvSpec, State, Step, Tensor, Trajectory, Windows
@@ -26,7 +26,7 @@ def observed_state(observer: Observer, windows: Windows) -> State:
 
 def imagine_rollout(
     model: WorldModel,
-    agent: Agent,
+    agent: Actor,
     starts: Windows,
     seed: Tensor,
     *,
