@@ -50,7 +50,10 @@ def report(
     ] = _RESAMPLES,
     models: Annotated[
         bool,
-        typer.Option("--models", help="Compare the runs' inspected world models, not scores."),
+        typer.Option(
+            "--models",
+            help="Compare inspected world models, not scores. A PATH may be an inspection.json.",
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -52,7 +52,7 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no run.json. "
                 "Give the folder that `rlwm train` wrote."
             )
-        record = _read_json(self.record_path)
+        record = read_json(self.record_path)
         version = record.get("format_version")
         if not isinstance(version, int):
             raise InputError(f"{self.record_path} was not written by rlwm. Give another folder.")
@@ -114,12 +114,7 @@ class RunFolder:
     @property
     def scores(self) -> dict[str, Any] | None:
         """The content of scores.json, which a run writes last."""
-        return _read_json(self.scores_path) if self.scores_path.is_file() else None
-
-    @property
-    def inspection(self) -> dict[str, Any] | None:
-        """What `rlwm inspect` last wrote here, if anything."""
-        return _read_json(self.inspection_path) if self.inspection_path.is_file() else None
+        return read_json(self.scores_path) if self.scores_path.is_file() else None
 
     def earlier_scores_path(self, iteration: int | str) -> Path:
         """Where the final scores of a run go when it is extended."""
@@ -177,7 +172,7 @@ class RunFolder:
         )
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     return _parse(path.read_bytes(), path)
 
 

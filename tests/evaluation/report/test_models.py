@@ -8,7 +8,7 @@ import rlwm
 from rlwm.cli.main import main
 from rlwm.evaluation.diagnostics.clips import Clips, experience_digest
 from rlwm.experience.split import Part
-from rlwm.loop.run_folder import RunFolder
+from rlwm.loop.run_folder import RunFolder, read_json
 from tests.evaluation.exact_catch import EXPERIMENT
 
 
@@ -27,7 +27,7 @@ def runs(inspected, tmp_path):
 
     def add(name, **changes):
         run = RunFolder(shutil.copytree(inspected.path, tmp_path / "runs" / name))
-        run.inspection_path.write_text(json.dumps(run.inspection | changes))
+        run.inspection_path.write_text(json.dumps(read_json(run.inspection_path) | changes))
         return run
 
     return str(tmp_path / "runs"), add
@@ -51,6 +51,12 @@ def test_the_table_shows_each_model_above_the_baseline(runs, tmp_path, capsys):
     assert float(baseline["Error 5"]) > 0.5
     assert float(perfect["Steps/CPU s"]) > 100
     assert not {"Error 10", "Recall <0"} & set(perfect)  # Catch has neither.
+
+
+def test_a_copied_inspection_stands_for_its_run(inspected, tmp_path, capsys):
+    copy = str(shutil.copy(RunFolder(inspected.path).inspection_path, tmp_path / "kept.json"))
+    run, kept, named = reported(capsys, str(inspected.path), copy, f"other={copy}")["models"]
+    assert (kept, named) == (run | {"name": "kept"}, run | {"name": "other"})
 
 
 def test_unlike_conditions_are_named(runs, capsys):
@@ -78,6 +84,7 @@ def test_bad_input_is_refused_with_its_cause(runs, capsys):
     for arguments, cause in (
         ([folder], f"{damaged.inspection_path} is damaged"),
         ([str(damaged.config_path)], "is not a run"),
+        ([str(damaged.scores_path)], "is no inspection"),
         ([folder, "--games", "pong"], "apply to scores"),
     ):
         assert main(["report", *arguments, "--models"]) == 2
@@ -98,6 +105,7 @@ def test_models_of_different_contexts_are_judged_on_the_same_clips(inspected, mo
 
 def test_the_digest_tells_experience_apart_by_a_single_action(inspected):
     store = rlwm.load(inspected.path, allow_plugins=True)._experience.store
-    assert experience_digest(store) == RunFolder(inspected.path).inspection["experience_digest"]
+    recorded = read_json(RunFolder(inspected.path).inspection_path)["experience_digest"]
+    assert experience_digest(store) == recorded
     store.rows["action"][5] += 1
-    assert experience_digest(store) != RunFolder(inspected.path).inspection["experience_digest"]
+    assert experience_digest(store) != recorded
