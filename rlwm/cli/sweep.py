@@ -26,6 +26,9 @@ def sweep(
     overrides: Overrides = None,
     *,
     out: Annotated[str, typer.Option(metavar="DIR", help="Gets a folder for each run.")],
+    variants: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Run only these variants for now.")
+    ] = None,
     address: Address = None,
     cpus: Annotated[
         int | None,
@@ -40,12 +43,14 @@ def sweep(
     With no --address it starts a private Ray on this machine, and stops it on exit.
     """
     from rlwm.api import checked_folder
-    from rlwm.cluster.sweep_plan import plan_sweep
+    from rlwm.cluster.sweep_plan import of_variants, plan_sweep
     from rlwm.loop.catalog import find_experiment
     from rlwm.loop.layers import file_layers, override_layer
 
     find_plugins_in_working_directory()
     runs = plan_sweep([*file_layers(find_experiment(experiment)), override_layer(overrides or ())])
+    if variants is not None:
+        runs = of_variants(runs, [name.strip() for name in variants.split(",")])
     folder = checked_folder(out, "--out").absolute()
     if dry_run:
         _describe(runs, folder)

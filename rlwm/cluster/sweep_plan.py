@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rlwm.cluster.sweep_config import Search, Sweep
 from rlwm.cluster.sweep_layers import read_sweep, shared_settings
-from rlwm.core.errors import InputError
+from rlwm.core.errors import InputError, suggestion
 from rlwm.core.seeds import generator
 from rlwm.loop.config import Experiment
 from rlwm.loop.layers import Layer, make_layer
@@ -53,6 +53,17 @@ def plan_sweep(layers: Sequence[Layer]) -> list[PlannedRun]:
             runs.append(PlannedRun(_name(variant, labels), variant, chosen, experiment))
     _check_distinct(runs, source)
     return runs
+
+
+def of_variants(runs: Sequence[PlannedRun], wanted: Sequence[str]) -> list[PlannedRun]:
+    """Those of `runs` that belong to the `wanted` variants."""
+    known = list(dict.fromkeys(run.variant for run in runs if run.variant is not None))
+    if not known:
+        raise InputError("--variants: this sweep has no variants. Leave the option out.")
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"--variants: the sweep has no {name!r}. {suggestion(name, known)}")
+    return [run for run in runs if run.variant in wanted]
 
 
 def _points(sweep: Sweep) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

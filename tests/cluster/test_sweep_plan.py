@@ -1,7 +1,9 @@
 import pytest
 
-from rlwm.cluster.sweep_plan import plan_sweep
+from rlwm.cli.main import main
+from rlwm.cluster.sweep_plan import of_variants, plan_sweep
 from rlwm.core.errors import InputError
+from rlwm.core.registry import WORLD_MODELS
 from rlwm.evaluation.references import atari100k_games
 from rlwm.loop.catalog import find_experiment
 from rlwm.loop.layers import file_layers, override_layer
@@ -42,6 +44,21 @@ def test_every_variant_runs_at_every_point(plan):
     )
     assert (last.experiment.env.game, last.experiment.seed) == ("breakout", 1)
     assert [run.experiment.loop.dream_horizon for run in runs] == [8] * 4 + [20] * 4
+
+
+def test_chosen_variants_keep_their_runs(plan):
+    runs = plan(f"{GRID}\nvariants: {{base: , long: {{loop.dream_horizon: 20}}}}")
+    assert of_variants(runs, ["long"]) == runs[4:]
+    with pytest.raises(InputError, match="no 'lnog'. Did you mean 'long'"):
+        of_variants(runs, ["base", "lnog"])
+    with pytest.raises(InputError, match="has no variants"):
+        of_variants(plan(GRID), ["long"])
+
+
+def test_the_command_line_chooses_variants(tmp_path, capsys):
+    command = ["sweep", "pong_models", "--out", str(tmp_path), "--dry-run"]
+    assert main([*command, "--variants", "flow, pixel"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["pixel", "flow"]
 
 
 def test_axes_may_be_nested(plan):
@@ -86,6 +103,17 @@ def test_atari100k_covers_the_benchmark():
     runs = plan_sweep([*file_layers(find_experiment("atari100k")), override_layer([])])
     pairs = {(run.experiment.env.game, run.experiment.seed) for run in runs}
     assert pairs == {(game, seed) for game in atari100k_games() for seed in range(5)}
+
+
+def test_pong_models_gives_every_model_of_images_the_same_conditions():
+    runs = plan_sweep([*file_layers(find_experiment("pong_models")), override_layer([])])
+    models = [run.experiment.world_model for run in runs]
+    assert {model.name for model in models} == set(WORLD_MODELS.entries) - {"none", "vector"}
+    latents = [model.latent for model in models if model.name == "pixel"]
+    kinds = type(latents[0]).model_json_schema()["properties"]["kind"]["enum"]
+    assert sorted(latent.kind for latent in latents) == sorted(kinds)
+    shared = {run.experiment.model_dump_json(exclude={"world_model", "runtime"}) for run in runs}
+    assert len(shared) == 1
 
 
 @pytest.mark.parametrize(
