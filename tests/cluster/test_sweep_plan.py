@@ -49,7 +49,7 @@ def test_every_variant_runs_at_every_point(plan):
 def test_chosen_variants_keep_their_runs(plan):
     runs = plan(f"{GRID}\nvariants: {{base: , long: {{loop.dream_horizon: 20}}}}")
     assert of_variants(runs, ["long"]) == runs[4:]
-    with pytest.raises(InputError, match="no 'lnog'. Did you mean 'long'"):
+    with pytest.raises(InputError, match=r"no 'lnog'\. Did you mean 'long'"):
         of_variants(runs, ["base", "lnog"])
     with pytest.raises(InputError, match="has no variants"):
         of_variants(plan(GRID), ["long"])
