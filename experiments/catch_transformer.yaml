@@ -6,7 +6,6 @@ loop:
 
 world_model:
   name: transformer
-  targets: 3
   units: 32
   codes: {patch: 2, count: 24, updates: 50}
   training: {batch_size: 12, updates_per_call: 50}

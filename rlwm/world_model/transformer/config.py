@@ -42,8 +42,9 @@ class TransformerConfig(WorldModelConfig):
     name: str = "transformer"
     context: int = Field(default=2, ge=2)
     """Frames that each layer attends to, that start a dream, and that the agent sees."""
-    targets: PositiveInt = 6
-    """Frames predicted in a training window."""
+    targets: PositiveInt = 3
+    """Frames predicted in a training window. Keep it above (layers - 1) x (context - 1), or long
+    dreams draw on more frames than training ever did."""
     units: PositiveInt = 48
     """The width of a token."""
     layers: PositiveInt = 2
@@ -55,9 +56,9 @@ class TransformerConfig(WorldModelConfig):
     codes: CodesConfig = CodesConfig()
     heads: HeadsConfig = HeadsConfig(units=64, reward_weight=0.05, episode_end_weight=0.05)
     training: TrainingConfig = TrainingConfig(
-        batch_size=3,
+        batch_size=5,
         updates_per_call=25,
-        optimizer=OptimizerConfig(name="soap", learning_rate=6e-3, beta_2=0.99),
+        optimizer=OptimizerConfig(name="soap", learning_rate=1e-2, beta_2=0.99),
         schedule=ScheduleConfig(factors="linear_warmup * iteration_cos_decay", warmup_steps=50),
     )
 
