@@ -20,7 +20,7 @@ def experience_digest(store: Store) -> str:
     """Equal for the same frames, actions and rewards, with the same part held out."""
     digest = hashlib.sha256(store.rows.tobytes() + store.part.tobytes())
     for piece in store.pieces:
-        digest.update(piece.compressed)
+        digest.update(piece.frames().data)  # Compressed, they differ between versions of zstd.
     return digest.hexdigest()
 
 
