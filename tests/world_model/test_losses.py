@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from rlwm.world_model.config import HeadsConfig
 from rlwm.world_model.heads import Outcome, OutcomeHead
 from rlwm.world_model.losses import clipped_cross_entropy, huber, masked_mean
 from rlwm.world_model.ramps import FEEDBACK_CHANCE, exponential_ramp, linear_ramp
@@ -73,3 +74,16 @@ def test_scheduled_sampling_an_eighth_of_the_way_in(mode):
         "inverse_linear": 0.1 * (0.01 + 0.99 / 8),  # Its exponential part is half-way.
     }
     assert float(FEEDBACK_CHANCE[mode](tf.constant(100.0), 800)) == pytest.approx(expected[mode])
+
+
+def test_counting_rewarded_steps_more_leaves_the_best_odds_true():
+    reward, logits = (
+        tf.constant([-1.0, 0, 0, 0, 0, 0, 1, 1]),
+        tf.Variable(np.log([1, 5, 2], dtype="f4")),
+    )
+    with tf.GradientTape() as tape:
+        outcome = Outcome(tf.stack([logits] * 8), tf.zeros([8, 2]), tf.zeros(8))
+        loss = outcome.losses(reward, tf.ones(8), HeadsConfig(rewarded_step_weight=5))["reward"]
+    # The odds that are trained are 5 : 5 : 10.
+    np.testing.assert_allclose(loss[:2], [5 * np.log(4), np.log(4)], rtol=1e-6)
+    np.testing.assert_allclose(tape.gradient(loss, logits), 0, atol=1e-5)

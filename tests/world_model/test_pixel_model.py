@@ -7,8 +7,10 @@ import pytest
 import tensorflow as tf
 from pydantic import ValidationError
 
+from rlwm.core.errors import InputError
 from rlwm.core.settings import overlay
 from rlwm.core.types import EnvSpec
+from rlwm.envs.simulated import observed_state
 from rlwm.world_model.pixel.config import PixelConfig
 from tests.world_model.sprite import SpriteGame, build, falling, watch
 
@@ -53,6 +55,19 @@ def test_real_frames_are_rounded_to_what_can_be_dreamed():
     assert pixel_model(TINY).encode(frames, None).tolist() == [0, 0, 85, 170, 255]
 
 
+def test_the_agent_can_see_the_contrast_with_the_background_shrunk():
+    model = pixel_model(overlay(TINY, {"contrast_features": 2, "pixels": {"background": True}}))
+    model.network.reader.scenery.background.assign(np.full((5, 5, 1), 255))
+    features = model.features(watch(model, 255 - falling(GAME, [3], 3)))[0]
+    expected = np.zeros((3, 3, 3))
+    expected[[0, 0, 1], 1, [0, 1, 2]] = -255 / 32 / 4  # Rows 0, 1 and 2, in squares of four pixels.
+    np.testing.assert_allclose(features, expected)
+    assert model.feature_spec.is_compatible_with(features)
+    assert not hasattr(model, "stacked_frames")  # Or a replay would store frames as features.
+    with pytest.raises(InputError, match="contrast_features"):
+        model.encoder()
+
+
 def test_a_dreamed_frame_joins_the_stack_as_a_real_one_would():
     model = pixel_model(TINY)
     state, action = watch(model, falling(GAME, [2], 3)), tf.constant([0])
@@ -63,11 +78,12 @@ def test_a_dreamed_frame_joins_the_stack_as_a_real_one_would():
 
 
 def test_a_dream_feeds_the_network_exactly_what_training_does():
-    model = pixel_model(RECURRENT | {"scheduled_sampling": {"mode": "always"}})
+    changes = {"input_frames": 2, "input_actions": 2, "scheduled_sampling": {"mode": "always"}}
+    model = pixel_model(RECURRENT | changes)
     windows = GAME.sampler(model)(4)
     practised, dreamed = spy_on_inputs(model, "practice"), spy_on_inputs(model, "dream")
     model.loss(windows, STEP, SEED)
-    state = watch(model, windows.encoding[:, :3])
+    state = observed_state(model, windows)
     for position in (3, 4):
         state = model.imagine(state, windows.action[:, position], SEED).state
 
@@ -133,6 +149,9 @@ SWITCHES = [
     {"backbone": {"middle_dropout": 0.5}},
     {"pixels": {"loss_cutoff": 0.5}},
     {"pixels": {"noise": 0.5}},
+    {"pixels": {"weight": 2}},
+    {"pixels": {"change_weight": 2}},
+    {"heads": {"rewarded_step_weight": 2}},
     {"heads": {"pooling": "mean"}},
     {"heads": {"dreamed_reward": "most_likely"}},
     {"latent": {"use_share": 0.1}},
@@ -172,6 +191,7 @@ def test_each_setting_takes_effect(change, usual_behaviour):
     ("settings", "message"),
     [
         ({"context": 2, "input_frames": 3}, "input_frames=3 is more than context=2"),
+        ({"input_frames": 2, "input_actions": 3}, "input_actions=3 is more than the 2 frames"),
         ({"latent": {"kind": "tanh_bits", "size": 12}}, "multiple of prior.symbol_bits=8"),
     ],
 )
@@ -211,8 +231,17 @@ def product_flop(function):
                 "latent": LATENT | {"posterior_channels": [3, 5]},
             },
         ),
+        overlay(
+            TINY,
+            {
+                "input_actions": 2,
+                "backbone": {"patch": 3},
+                "pixels": {"background": True, "change_gate": True},
+                "painter": {"layers": 2, "units": 5, "reach": 1},
+            },
+        ),
     ],
-    ids=["deterministic", "stochastic"],
+    ids=["deterministic", "stochastic", "painted"],
 )
 def test_cost_counts_the_weights_and_products_of_the_built_network(settings):
     spec = EnvSpec((37, 34, 3), ("NOOP", "LEFT", "RIGHT"))

@@ -45,7 +45,7 @@ class PixelNetwork(Module):
         canvas = Canvas(self.reader.scenery, shape, patch)
         small = keras.initializers.RandomNormal(stddev=hidden**-0.5)
         self.actions = dense(self.action_width, hidden, use_bias=False, kernel_initializer=small)
-        self.backbone = Backbone(config.backbone, shape[:2], view_width)
+        self.backbone = Backbone(config.backbone, (shape[0], shape[1]), view_width)
         self.painter = Painter(config, canvas, view_width, self.action_width)
         ends = config.heads.episode_end_weight > 0
         self.head = OutcomeHead(config.summary_width, config.heads.units, episodes_end=ends)

@@ -44,7 +44,7 @@ class Scenery(Module):
     def prepare(self, footage: Footage) -> None:
         """The background is found once, as the agent may see through it. The palette is redone."""
         wants_background = self.background is not None and not self.has_background.numpy()
-        if not wants_background and self.palette is None:
+        if not len(footage) or (self.palette is None and not wants_background):
             return
         frames, earlier = map(self.rounded, survey.sampled_steps(footage))
         if self.background is not None and wants_background:

@@ -4,9 +4,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from rlwm.core.protocols import Footage
+from rlwm.core.seeds import generator
 from rlwm.core.types import Array
 
 _SURVEYED_FRAMES = 512
+_MOST_PIXELS = 500_000
 _MOST_CANDIDATES = 1024
 
 
@@ -29,6 +31,8 @@ def median_frame(frames: Array) -> Array:
 
 def best_colors(pixels: Array, count: int) -> Array:
     """Up to `count` of the colours of `pixels` [N, C]. Each lowers the error most in its turn."""
+    if len(pixels) > _MOST_PIXELS:
+        pixels = pixels[generator("palette").integers(len(pixels), size=_MOST_PIXELS)]
     colors, uses = np.unique(pixels, axis=0, return_counts=True)
     commonest = np.argsort(-uses, kind="stable")[:_MOST_CANDIDATES]
     colors, uses = colors[commonest], uses[commonest]
