@@ -1,5 +1,6 @@
 """The quick examples of the manual, run as a reader would type them."""
 
+import json
 import re
 import shlex
 import sys
@@ -56,6 +57,14 @@ def test_an_agent_learns_in_a_readers_own_env_and_model(examples, example, folde
     constant = [lambda features, a=a: np.full(len(features), a) for a in range(3)]
     baselines = [trained.evaluate(agent=agent).mean for agent in ("random", *constant)]
     assert trained.scores["mean"] > 15 > 2 * max(baselines)
+
+
+def test_the_table_of_models_is_that_of_the_kept_results(tmp_path):
+    results = sorted(map(str, (ROOT / "results" / "pong_models").glob("*.json")))
+    assert main(["report", *results, "--models", "--out", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "report.json").read_text())["notes"] == []
+    rows = (tmp_path / "models.md").read_text().split("\n\n")[0].splitlines()
+    assert set(rows) <= set((ROOT / "docs" / "models.md").read_text().splitlines())
 
 
 @pytest.mark.parametrize(
