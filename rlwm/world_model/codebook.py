@@ -62,13 +62,10 @@ class Codebook(Module):
         self.codes = self.add_weight((size, width), spread, trainable=False, autocast=False)
         self.counts = self.add_weight((size,), "zeros", trainable=False, autocast=False)
 
-    def distances(self, x: Tensor) -> Tensor:
-        """Squared, from `x` [..., D] to each code. [..., K] float32."""
-        return squared_distances(tf.cast(x, tf.float32), tf.convert_to_tensor(self.codes))
-
     def nearest(self, x: Tensor) -> Tensor:
         """The index [...] int32 of the code nearest to each of `x`, [..., D]."""
-        return tf.argmin(self.distances(x), -1, output_type=tf.int32)
+        distances = squared_distances(tf.cast(x, tf.float32), tf.convert_to_tensor(self.codes))
+        return tf.argmin(distances, -1, output_type=tf.int32)
 
     def lookup(self, indices: Tensor) -> Tensor:
         """The codes [..., D] float32 with these `indices`, [...]."""

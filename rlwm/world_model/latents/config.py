@@ -94,7 +94,9 @@ class VqConfig(Settings):
     restart_unused: bool = True
     """Codes that nothing chooses move to where the others fit worst."""
     soft_em_draws: NonNegativeInt = 0
-    """Train with the mean of this many codes, drawn by softmax(-distance²); 0 takes just one."""
+    """Train with the mean of this many drawn codes; 0 takes just one."""
+    sharpness: PositiveFloat = 4.0
+    """Soft EM and `gumbel_vq` draw by softmax(-sharpness x distance² / the codes' variance)."""
 
 
 class DecomposedConfig(Settings):
@@ -135,7 +137,7 @@ class LatentConfig(Settings):
     use_ramp_steps: PositiveInt = 2000
     """Updates over which `use_share` is reached."""
     saturation_weight: NonNegativeFloat = 0.1
-    """For bits and `dense`: the weight of the loss that keeps them where they have a gradient."""
+    """The weight of the loss on large logits, which have no gradient, and on large dense codes."""
     tanh_bits: TanhBitsConfig = TanhBitsConfig()
     semantic_hashing: SemanticHashingConfig = SemanticHashingConfig()
     vae: VaeConfig = VaeConfig()

@@ -6,11 +6,13 @@ import tensorflow as tf
 
 from rlwm.core.types import Tensor
 from rlwm.world_model.codebook import straight_through
-from rlwm.world_model.latents.bottleneck import DiscreteBottleneck, Examples, Inferred
+from rlwm.world_model.latents.bottleneck import DiscreteBottleneck, Examples, Inferred, saturation
 from rlwm.world_model.latents.config import GumbelConfig, LatentConfig
 from rlwm.world_model.layers import dense
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.ramps import progress
+
+_SOFTMAX_LEEWAY = 2  # One code needs larger logits to outweigh many than a bit does.
 
 
 def relaxed_choice(
@@ -44,6 +46,8 @@ class GumbelSoftmax(DiscreteBottleneck):
         choice, weights = relaxed_choice(logits, config, examples.step, noise)
         nats = uniform_kl(logits)
         terms = {"kl": config.kl_weight * nats, "latent/nats": nats}
+        if weight := self.config.saturation_weight:
+            terms["saturation"] = weight * saturation(logits / _SOFTMAX_LEEWAY)
         return choice[:, None], Inferred(weights, terms)
 
     def embed(self, symbols: Tensor) -> Tensor:

@@ -5,12 +5,24 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
-from rlwm.world_model.codebook import Codebook, straight_through
+from rlwm.world_model.codebook import Codebook, squared_distances, straight_through
 from rlwm.world_model.latents.bottleneck import DiscreteBottleneck, Examples, Inferred
 from rlwm.world_model.latents.config import DECOMPOSED_KINDS, LatentConfig
 from rlwm.world_model.latents.gumbel import relaxed_choice, uniform_kl
 from rlwm.world_model.layers import dense
 from rlwm.world_model.noise import Noise
+
+_LEAST_VARIANCE = 1e-4
+
+
+def affinities(x: Tensor, codes: Tensor, sharpness: float) -> Tensor:
+    """Logits [B, K] for drawing one of `codes` [K, D] for each of `x`, [B, D].
+
+    They are minus the squared distances, in units of the codes' own variance. On a fixed scale,
+    codes that lie close are drawn alike, learn the same mean, and never part again.
+    """
+    variance = tf.reduce_sum(tf.math.reduce_variance(codes, 0))
+    return -sharpness * squared_distances(x, codes) / tf.maximum(variance, _LEAST_VARIANCE)
 
 
 class _Choice(NamedTuple):
@@ -81,18 +93,21 @@ class VectorQuantized(DiscreteBottleneck):
         nearest = codebook.nearest(x)
         draws = nearest[:, None]
         if count := self.config.vq.soft_em_draws:  # Roy et al. 2018
-            draws = noise.categoricals(-codebook.distances(x), count)
+            draws = noise.categoricals(self._logits(codebook, x), count)
         return _Choice(nearest, draws, tf.reduce_mean(codebook.lookup(draws), 1), {})
+
+    def _logits(self, codebook: Codebook, x: Tensor) -> Tensor:
+        return affinities(x, tf.convert_to_tensor(codebook.codes), self.config.vq.sharpness)
 
     def _with_gradient(self, code: Tensor, x: Tensor) -> Tensor:
         return straight_through(x, code)
 
 
 class GumbelQuantized(VectorQuantized):
-    """Draws codes by softmax(-distance²), and takes its gradient through that choice."""
+    """Draws codes by their `affinities`, and takes a gradient through that choice too."""
 
     def _choose(self, codebook: Codebook, x: Tensor, step: Tensor, noise: Noise) -> _Choice:
-        config, logits = self.config.gumbel, -codebook.distances(x)
+        config, logits = self.config.gumbel, self._logits(codebook, x)
         repeated = tf.stack([logits] * max(1, self.config.vq.soft_em_draws), 1)
         draws, weights = relaxed_choice(repeated, config, step, noise)
         vector = tf.matmul(tf.reduce_mean(weights, 1), codebook.codes)
@@ -102,4 +117,5 @@ class GumbelQuantized(VectorQuantized):
         )
 
     def _with_gradient(self, code: Tensor, x: Tensor) -> Tensor:
-        return code
+        # A choice that has become certain has no gradient, so the straight-through one is added.
+        return code + straight_through(x, tf.zeros_like(x))

@@ -139,6 +139,7 @@ def test_a_dream_gets_the_code_that_training_did_for_the_same_symbols(settings):
         ("vae", {"vae": {"free_nats": 0}}),
         ("gumbel_softmax", {"gumbel": {"kl_weight": 1}}),
         ("gumbel_vq", {"gumbel": {"kl_weight": 1}}),
+        ("gumbel_softmax", {"saturation_weight": 1}),
         ("gumbel_vq", {"vq": {"soft_em_draws": 2}}),
         ("vq", {"vq": {"commitment_weight": 1}}),
         ("vq", {"vq": {"decay": 0.1}}),
@@ -195,12 +196,14 @@ def test_the_gumbel_softmax_cools_as_it_is_told():
 
 
 @pytest.mark.parametrize("settings", [{"kind": "gumbel_vq"}, {"vq": {"soft_em_draws": 10}}])
-def test_drawn_codes_follow_the_softmax_of_minus_the_squared_distance(settings):
+def test_drawn_codes_follow_their_distance_relative_to_the_codes_spread(settings):
     one_book = {"kind": "vq", "size": 1, "vq": {"width": 1}, "decomposed": {"blocks": 1}}
-    bottleneck = built(overlay(one_book, settings), evidence_width=1)
-    bottleneck.codebooks[0][0].codes.assign([[0.0], [1.0]])
+    blunt = overlay(one_book, {"vq": {"sharpness": 0.25}})
+    bottleneck = built(overlay(blunt, settings), evidence_width=1)
+    bottleneck.codebooks[0][0].codes.assign([[0.0], [0.1]])
     code, _ = bottleneck.infer(examples(np.zeros((MANY, 1))), noise())
-    assert np.mean(code) == pytest.approx(1 / (1 + math.e), abs=0.025)
+    # The far code's squared distance is four times the codes' variance, so its logit is -1.
+    assert np.mean(code) == pytest.approx(0.1 / (1 + math.e), abs=0.0025)
 
 
 def test_residual_stages_lower_the_error_one_by_one():
