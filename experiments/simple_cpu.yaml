@@ -9,9 +9,10 @@ env:
 loop:
   real_steps: 100_000
   real_steps_per_iteration: 10_000
-  model_updates: 2000
-  dream_rollouts: 50
-  dream_batch_size: 128
+  model_updates: 500
+  model_update_multipliers: {1: 3, -1: 2}
+  dream_rollouts: 60
+  dream_batch_size: 64
   dream_horizon: 16
   exploration: {random_steps: 10_000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
 
@@ -31,7 +32,7 @@ world_model:
     weight: 500
     loss_cutoff: 0
   painter: {layers: 3, units: 256, reach: 3, skip_below: 0.05}
-  heads: {units: 64, rewarded_step_weight: 4}
+  heads: {units: 64, reward_weight: 8, rewarded_step_weight: 4}
   scheduled_sampling: {mode: linear, steps: 500}
   training:
     batch_size: 16
@@ -45,17 +46,20 @@ agent:
   gae_lambda: 0.9
   normalize_values: true
   advantage_floor: 0.01
-  entropy_weight: 0.02
-  final_entropy_share: 0.25
-  passes: 2
-  minibatch_size: 256
+  entropy_weight: 0.03
+  final_entropy_share: 0.15
+  value_weight: 2
+  passes: 3
+  minibatch_size: 128
   final_rate_share: 0.2
   optimizer: {learning_rate: 1e-3, epsilon: 1e-5}
   network:
     convolutions:
       - {filters: 16, kernel: 5, stride: 2}
       - {filters: 32, kernel: 3, stride: 2}
+      - {filters: 48, kernel: 3, stride: 2}
     trunk_units: 128
+    layer_norm: true
 
 checkpoint:
   keep_iterations: 4

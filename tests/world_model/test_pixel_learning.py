@@ -35,14 +35,10 @@ SMALL = {
         "schedule": {"factors": "linear_warmup * iteration_cos_decay", "warmup_steps": 20},
     },
 }
-LATENT = {
-    "kind": "tanh_bits",
-    "size": 4,
-    "posterior_channels": [16],
-    "use_share": 1,
-    "use_ramp_steps": 1,
-    "tanh_bits": {"ramp_steps": 600, "flip_chance": 0, "prior_share": 0},
-    "prior": {"units": 16, "symbol_bits": 4},
+PAINTED = {
+    "backbone": {"patch": 2, "channels": 8},
+    "pixels": {"palette": True, "background": True, "change_gate": True, "weight": 10},
+    "painter": {"layers": 2, "units": 48, "reach": 2, "skip_below": 0.05},
 }
 
 
@@ -54,6 +50,7 @@ def restored_runtime():
 
 def trained(game, settings, updates):
     config, model = build("pixel", overlay(SMALL, settings), game.spec)
+    model.prepare(game)
     fit(Trainer(model, config.training), game.sampler(model), updates)
     return model
 
@@ -92,17 +89,15 @@ def test_mixed_precision_and_xla_learn_the_game_too(options):
     assert keras.config.dtype_policy().name == "float32"  # The agent is built after the model.
 
 
+def test_a_painter_that_skips_still_patches_learns_the_game():
+    game = SpriteGame(CELLS, cell_pixels=1)
+    assert_dreams_the_game(trained(game, PAINTED, 400), game)
+
+
 @pytest.mark.slow
-def test_the_latent_dreams_both_sides_of_a_coin_where_the_deterministic_model_cannot():
-    game, dreams = SpriteGame(CELLS, cell_pixels=1, episodes=1000, windy=True), 400
-
-    def shares_left_and_right(model):
-        state = watch(model, falling(game, [2] * dreams, 1))
-        after = model.imagine(state, tf.fill([dreams], STAY), tf.constant([0, 1]))
-        frames = model.render(after.state)
-        return [np.all(frames == game.frame(1, column), (1, 2, 3)).mean() for column in (1, 3)]
-
-    settings = {"latent": LATENT, "training": {"optimizer": {"name": "adafactor"}}}
-    shares = shares_left_and_right(trained(game, settings, 1200))
-    assert shares == pytest.approx([0.5, 0.5], abs=0.15)
-    assert min(shares_left_and_right(trained(game, {}, 500))) == 0
+@pytest.mark.parametrize("options", [{"precision": "mixed_float16"}, {"xla": True}], ids=str)
+def test_that_painter_and_a_codebook_work_in_mixed_precision_and_xla(options):
+    game = SpriteGame(CELLS, cell_pixels=1)
+    runtime.start(RuntimeConfig(**options))
+    latent = {"kind": "vq", "size": 1, "posterior_channels": [2], "use_share": 0.1}
+    assert_dreams_the_game(trained(game, PAINTED | {"latent": latent}, 400), game)

@@ -13,6 +13,10 @@ from rlwm.world_model.pixel.config import PainterConfig, PixelConfig
 from rlwm.world_model.pixel.painting import Painting, Selection, changed_patches
 from rlwm.world_model.pixel.patches import neighbours
 
+# The selector reads only a few channels, so its logits would take many updates to spread out.
+# Until they do, a busy game has every patch painted.
+_SELECTOR_GAIN = 10.0
+
 
 class Motif(NamedTuple):
     """What there is to paint from."""
@@ -34,7 +38,8 @@ class Painter(Module):
         painter, width = config.painter, config.backbone.channels
         self.selector = None
         if painter.skip_below:
-            doubtful = keras.initializers.Constant(_logit(painter.skip_below) - 2)
+            start = (_logit(painter.skip_below) - 2) / _SELECTOR_GAIN
+            doubtful = keras.initializers.Constant(start)
             self.selector = dense(width, 1, kernel_initializer="zeros", bias_initializer=doubtful)
         self.close_up = None
         if painter.layers:
@@ -63,7 +68,7 @@ class Painter(Module):
     def _select(self, features: Tensor, last: Tensor, target: Tensor | None) -> Selection | None:
         if self.selector is None:
             return None
-        logits = tf.cast(self.selector(features)[:, 0], tf.float32)
+        logits = _SELECTOR_GAIN * tf.cast(self.selector(features)[:, 0], tf.float32)
         foreseen = logits >= _logit(self.config.painter.skip_below)
         wanted = foreseen if target is None else foreseen | changed_patches(last, target)
         places = tf.cast(tf.where(wanted)[:, 0], tf.int32)
