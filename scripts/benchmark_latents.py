@@ -61,7 +61,7 @@ def _varied(before: Array, after: Array) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     parser.add_argument("--only", nargs="+", choices=LATENTS, default=list(LATENTS))
     arguments = parser.parse_args()
     for latent in arguments.only:
