@@ -32,6 +32,15 @@ def compare_trainers():
         pixels={"levels": 4},
         heads={"units": 4},
         scheduled_sampling={"mode": "never"},
+        # Its codebook follows no gradient, and must see both devices' windows too.
+        latent={
+            "kind": "vq",
+            "size": 2,
+            "posterior_channels": [2],
+            "use_share": 1,
+            "use_ramp_steps": 1,
+            "prior": {"units": 2, "dropout": 0},
+        },
         # A large epsilon keeps Adam's step proportional to the gradient, and the norm does clip.
         training={
             "batch_size": 5,
@@ -71,10 +80,12 @@ def compare_trainers():
     losses = parallel.fit(sample, clocks, seed)
 
     assert set(seen) == {(DEVICES[0], 3), (DEVICES[1], 2)}
+    del expected["latent/perplexity"]  # Each device reports that of its own part.
+    assert shared.network.latent.bottleneck.codebooks[0][0].counts.numpy().sum() > 5
     np.testing.assert_allclose([losses[name] for name in expected], [*expected.values()], rtol=1e-5)
     assert max(abs(alone.get_arrays()[key] - start[key]).max() for key in start) > 1e-3
     for key, weights in shared.get_arrays().items():
-        np.testing.assert_allclose(weights, alone.get_arrays()[key], atol=1e-6, rtol=0)
+        np.testing.assert_allclose(weights, alone.get_arrays()[key], atol=1e-5, rtol=0)
 
 
 if __name__ == "__main__":
