@@ -20,18 +20,17 @@ from rlwm.world_model.objects.scene import (
     TRIM,
     Portraits,
     Scene,
+    Scenery,
 )
 from rlwm.world_model.objects.tracking import cell_counts, read_only, sprite_kinds
 
 _UNKNOWN_GREY = 200
+_LEAST_CLUTTER = 6  # pixels of a cell
 
 
 def paint(scene: Scene, objects: Array, grid: Array) -> Array:
     """The frame [H, W, C] for `objects` [S, ATTRIBUTES] on a `grid` of cells."""
-    floor, background = scene.scenery.floor, scene.scenery.background
-    height, width = background.shape
-    emptied = (2 * grid < cell_counts(background != floor)).repeat(CELL, 0).repeat(CELL, 1)
-    frame = np.where(emptied[:height, :width], floor, background)
+    frame = _backdrop(scene.scenery, grid)
     for slot in reversed(range(len(scene.slots.kind))):
         if objects[slot, AGE] == 0:
             left, top, w, h = objects[slot, LEFT : HEIGHT + 1].astype(int)
@@ -41,6 +40,17 @@ def paint(scene: Scene, objects: Array, grid: Array) -> Array:
             sprite = _resized(portrait, w, h)[: window.shape[0], : window.shape[1]]
             window[sprite >= 0] = sprite[sprite >= 0]
     return scene.scenery.palette[frame]
+
+
+def _backdrop(scenery: Scenery, grid: Array) -> Array:
+    """The grey frame [H, W] behind the objects. Those of a swarm that have no slot are blocks."""
+    height, width = scenery.background.shape
+    usual = cell_counts(scenery.background != scenery.floor)
+    emptied, filled = (
+        cells.repeat(CELL, 0).repeat(CELL, 1)[:height, :width]
+        for cells in (2 * grid < usual, grid >= usual + _LEAST_CLUTTER)
+    )
+    return np.select([emptied, filled], [scenery.floor, scenery.clutter], scenery.background)
 
 
 def take_portraits(scene: Scene, frames: list[Array], objects: Array) -> Portraits:

@@ -38,6 +38,7 @@ class Scenery(NamedTuple):
     floor: Array  # [] the grey level that sprites move on
     background: Array  # [H, W] grey
     fixed: Array  # [grid rows, grid columns] bool, the cells that never change
+    clutter: Array  # [H, W] grey, of what usually fills a cell beyond the background
     palette: Array  # [256, C] the colour of each grey level
     shade_levels: Array  # the grey level of each shade in use; only ever added to
 
@@ -79,6 +80,7 @@ def blank_scene(frame_shape: tuple[int, ...]) -> Scene:
             np.array(0, np.uint8),
             np.zeros((height, width), np.uint8),
             np.zeros(grid_shape(frame_shape), bool),
+            np.zeros((height, width), np.uint8),
             np.arange(256, dtype=np.uint8).repeat(channels).reshape(256, channels),
             none,
         ),

@@ -46,7 +46,8 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     scene = cast(scene, kinds, clips, room)
     floor = scene.scenery.floor if settled else _floor(census, scene.lookup)
     background, fixed = _structure(census, kinds.lookup, floor)
-    scenery = Scenery(floor, background, fixed, palette, scene.scenery.shade_levels)
+    clutter = _clutter(census, floor)
+    scenery = Scenery(floor, background, fixed, clutter, palette, scene.scenery.shade_levels)
     scene = scene._replace(scenery=scenery)
     if not len(scene.slots.kind):
         return Survey(scene, 0.0, 0)
@@ -103,6 +104,12 @@ def _structure(census: Census, all_kinds: Lookup, floor: Array) -> tuple[Array, 
     loose = (solid_share > _LOOSE_SHARE) & (solid_share < 1 - _LOOSE_SHARE)
     fixed = (cell_counts(loose) == 0) & (cell_counts(background != floor) > 0)
     return background.astype(np.uint8), fixed
+
+
+def _clutter(census: Census, floor: Array) -> Array:
+    """The commonest level at each pixel besides the floor, if there is one."""
+    shown = census.shown * (census.levels != floor)[:, None, None]
+    return np.where(shown.any(0), census.levels[shown.argmax(0)], floor).astype(np.uint8)
 
 
 def _covered_motion(lookup: Lookup, clips: list[Clip]) -> float:

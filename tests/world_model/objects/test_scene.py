@@ -167,6 +167,19 @@ def test_slow_structure_lives_in_the_grid_and_is_drawn_from_it():
     np.testing.assert_array_equal(model.render(state)[:, 8:], film.frames[[100, 150], 8:])
 
 
+def test_a_swarm_is_drawn_whole_though_few_of_it_have_slots():
+    film = drawn(400)
+    for t, frame in enumerate(film.frames):
+        for row, column in np.ndindex(3, 5):
+            top, left = 24 + 12 * row, CELL * (t % 3) + 12 * column
+            frame[top : top + CELL, left : left + CELL] = 150
+    model = prepared(SPEC, film)
+    assert np.count_nonzero(model.scene.slots.home[:, 0] == 150) < 15
+    encodings = model.encode(film.frames, None)[[100]]
+    state = model.observe(model.initial_state(1), encodings, np.zeros(1, "i"), np.ones(1, bool))
+    np.testing.assert_array_equal(model.render(state)[0, 24:52], film.frames[100, 24:52])
+
+
 def test_encoding_frame_by_frame_equals_encoding_a_clip():
     film = drawn(200)
     model, previous = prepared(SPEC, film), None
