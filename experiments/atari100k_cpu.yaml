@@ -9,10 +9,10 @@ env:
 
 loop:
   real_steps: 100_000
-  real_steps_per_iteration: 5000
-  model_updates: 1200
-  model_update_multipliers: {-1: 2}
-  dream_rollouts: 80
+  real_steps_per_iteration: 2000
+  model_updates: 600
+  model_update_multipliers: {1: 2, -1: 2}
+  dream_rollouts: 32
   dream_batch_size: 256
   dream_horizon: 16
   exploration: {random_steps: 5000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
