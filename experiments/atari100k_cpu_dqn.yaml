@@ -7,7 +7,7 @@ env:
 loop:
   real_steps_per_iteration: 5000
   model_updates: 1200
-  model_update_multipliers: {-1: 2}
+  model_update_multipliers: {1: 1, -1: 2}
   dream_rollouts: 30
 
 agent:

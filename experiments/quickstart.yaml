@@ -8,7 +8,7 @@ env:
 loop:
   real_steps: 48_000
   real_steps_per_iteration: 8000
-  model_update_multipliers: {-1: 2}
+  model_update_multipliers: {1: 1, -1: 2}
   dream_rollouts: 30
 
 evaluation:
