@@ -31,9 +31,9 @@ class ExplorationConfig(Settings):
     """Random play in the real game. A random action is held for a random number of steps."""
 
     random_steps: NonNegativeInt = 0
-    """Iterations that begin before this many real steps ignore the policy."""
+    """If above 0, the first iteration plays at random, and for at least this many real steps."""
     min_rewards: NonNegativeInt = 0
-    """So do iterations that begin with fewer rewarded steps than this in the experience."""
+    """Any iteration that begins with fewer rewarded steps in the experience plays at random."""
     epsilon: float = Field(default=0.0, ge=0, le=1)
     """Later, the chance at each step that a random action takes over from the policy."""
     max_hold: PositiveInt = 1

@@ -27,13 +27,19 @@ class Plan:
         if self.experiment.offline.source is not None:
             return self.experiment.offline.iterations
         left = self.total_real_steps - self.real_steps_done
-        return self.collections_done + math.ceil(left / self._per_iteration)
+        if left <= 0:
+            return self.collections_done
+        later = left - self.next_collection * self.experiment.env.num_envs
+        return self.collections_done + 1 + math.ceil(later / self._per_iteration)
 
     @property
     def next_collection(self) -> int:
         """Real steps for each env."""
+        wanted = self._per_iteration
+        if not self.collections_done:
+            wanted = max(wanted, self._rounded_up(self.experiment.loop.exploration.random_steps))
         left = self.total_real_steps - self.real_steps_done
-        return min(left, self._per_iteration) // self.experiment.env.num_envs
+        return min(left, wanted) // self.experiment.env.num_envs
 
     def model_updates(self, iteration: int) -> int:
         """0 where the fit goes by time."""
@@ -63,9 +69,11 @@ class Plan:
 
     @property
     def _per_iteration(self) -> int:
-        """Rounded up, since rounding down could leave a few steps for an extra iteration."""
-        envs = self.experiment.env.num_envs
-        return self._whole(self.experiment.loop.real_steps_per_iteration + envs - 1)
+        return self._rounded_up(self.experiment.loop.real_steps_per_iteration)
+
+    def _rounded_up(self, steps: int) -> int:
+        """Rounding down could leave a few steps for an extra iteration."""
+        return self._whole(steps + self.experiment.env.num_envs - 1)
 
     def _whole(self, steps: int) -> int:
         return steps - steps % self.experiment.env.num_envs

@@ -40,3 +40,12 @@ def test_multipliers_and_compute_scale_the_work():
     )
     assert [plan.model_updates(iteration) for iteration in (1, 2, 3)] == [60, 20, 0]
     assert (plan.total_model_updates, plan.total_dream_steps) == (80, 3 * 2 * 2 * 5)
+
+
+def test_the_first_iteration_plays_all_the_random_steps():
+    config = experiment(
+        real_steps=100, real_steps_per_iteration=20, exploration={"random_steps": 50}
+    )
+    plans = [Plan(config, done, spent) for done, spent in enumerate((0, 52, 72, 92, 100))]
+    assert [4 * plan.next_collection for plan in plans] == [52, 20, 20, 8, 0]
+    assert {plan.iterations for plan in plans} == {4}

@@ -79,8 +79,8 @@ class ObjectModel:
             log.warning(
                 "The objects model cannot split this screen into objects: those it found make up "
                 "%.0f%% of the motion. Training goes on, but for a 3-D or scrolling view the "
-                "pixel model may do better (world_model.name=pixel). It needs a GPU, or far "
-                "smaller frames and batches: check with --dry-run.",
+                "pixel model may do better (world_model.name=pixel, or the experiment "
+                "simple_cpu). It can cost far more: check with --dry-run.",
                 100 * coverage,
             )
 
