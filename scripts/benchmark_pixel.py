@@ -66,8 +66,9 @@ def _update_seconds(experiment: Experiment, networks: Networks, timer: Timer) ->
 
     model = networks.model
     trainer = Trainer(model, experiment.world_model.training)
-    sample = partial(_random_windows, networks.spec, model.context + model.targets)
-    return _seconds(lambda: trainer.fit(sample, [Clock(1, 1, 0)], tensor_seed(0)), timer)
+    length, batch_size = model.context + model.targets, trainer.config.batch_size
+    windows = _random_windows(networks.spec, length, batch_size)
+    return _seconds(lambda: trainer.fit(windows, [Clock(1, 1, 0)], tensor_seed(0)), timer)
 
 
 def _dreamed_step_seconds(experiment: Experiment, networks: Networks, timer: Timer) -> float:

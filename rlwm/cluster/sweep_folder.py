@@ -10,6 +10,7 @@ import filelock
 
 from rlwm.cluster.sweep_plan import PlannedRun
 from rlwm.core.errors import InputError
+from rlwm.core.files import write_json
 from rlwm.loop.run_folder import RunFolder
 
 FORMAT_VERSION = 1
@@ -84,7 +85,4 @@ class SweepFolder:
         self._write([e | {"error": error} if e["name"] == name else e for e in self.entries()])
 
     def _write(self, entries: list[dict[str, Any]]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, "runs": entries}, indent=2)
-        aside = self.path / ".sweep.json.partial"
-        aside.write_text(text + "\n", encoding="utf-8")
-        aside.replace(self._index)
+        write_json(self._index, {"format_version": FORMAT_VERSION, "runs": entries})

@@ -1,5 +1,6 @@
 """The base of every group of settings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import (
@@ -62,3 +63,14 @@ def overlay(base: dict[Any, Any], top: dict[Any, Any]) -> dict[Any, Any]:
         both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = overlay(base[key], value) if both_mappings else value
     return merged
+
+
+def flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    flat = {}
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            flat.update(flattened(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -111,7 +111,7 @@ def _update_model(session: Session, trainer: Trainer, budget: FitBudget) -> None
             count, shown = len(clocks), int(budget.spent)
             place = (seed, position.iteration, "fit", position.done)
             windows = _sample(session, anchors, count * trainer.config.batch_size, place)
-            losses = trainer.fit(lambda _: windows, clocks, tensor_seed(*place, "noise"))  # noqa: B023
+            losses = trainer.fit(windows, clocks, tensor_seed(*place, "noise"))
             check_watched_term(trainer.config.schedule, losses)
             position.tally("model", _finite(losses, "world_model.training.optimizer"), count)
             seconds = time.process_time() - counted_until

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlwm.core.errors import InputError
-from rlwm.evaluation.report.pooling import Labelled, flattened, group_runs, method_settings
+from rlwm.core.settings import flattened
+from rlwm.evaluation.report.pooling import Labelled, group_runs, method_settings
 from rlwm.evaluation.report.records import Method, Note, Point, Result, listed, printable
 from rlwm.evaluation.report.score_files import read_score_file
 from rlwm.loop.run_folder import RunFolder

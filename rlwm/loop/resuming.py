@@ -1,9 +1,9 @@
 """Whether an experiment may start in a folder, continue there, or borrow from another run."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from rlwm.core.errors import InputError
+from rlwm.core.settings import flattened
 from rlwm.loop.config import Experiment
 from rlwm.loop.run_folder import RunFolder
 
@@ -92,14 +92,14 @@ def _check_source(experiment: Experiment, key: str, source: RunFolder) -> None:
 
 def _changes(folder: RunFolder, experiment: Experiment) -> Changes:
     """Each key that differs, with its value in the folder and in the experiment."""
-    wanted = dict(_flattened(experiment.model_dump(mode="json")))
+    wanted = flattened(experiment.model_dump(mode="json"))
     named = [str(wanted[key]) for key in _NAMES]
     if set(folder.plugins) <= set(named):
         # Loading fills in the settings that were added since the folder was written.
         data = folder.config(allow_plugins=True).model_dump(mode="json")
     else:
         data = folder.config_data
-    stored = dict(_flattened(data))
+    stored = flattened(data)
     changed = {
         key: (stored.get(key), wanted.get(key))
         for key in {**stored, **wanted}
@@ -108,14 +108,6 @@ def _changes(folder: RunFolder, experiment: Experiment) -> Changes:
     # Once a component's name differs, its other settings are beside the point.
     swapped = tuple(key.removesuffix("name") for key in _NAMES[:2] if key in changed)
     return {key: v for key, v in changed.items() if key in _NAMES or not key.startswith(swapped)}
-
-
-def _flattened(data: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in data.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _listed(changes: Changes) -> str:

@@ -1,7 +1,5 @@
 """The one trainer that fits every world model."""
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
@@ -29,10 +27,10 @@ class Trainer:
         self._updates = PerEncoding(model, self._many_updates, xla=False)
         self._loss = PerEncoding(model, model.loss)
 
-    def fit(self, sample: Callable[[int], Windows], clocks: list[Clock], seed: Array) -> Metrics:
-        """One update per clock, on windows drawn by `sample(count)`. Returns mean losses."""
+    def fit(self, windows: Windows, clocks: list[Clock], seed: Array) -> Metrics:
+        """One update per clock, each on the next batch of `windows`. Returns mean losses."""
         count, size = len(clocks), self.config.batch_size
-        batches = Windows(*(a.reshape(count, size, *a.shape[1:]) for a in sample(count * size)))
+        batches = Windows(*(a.reshape(count, size, *a.shape[1:]) for a in windows))
         base_rate = self.config.optimizer.learning_rate
         rates = [base_rate * multiplier(self.config.schedule, clock) for clock in clocks]
         steps = [clock.step for clock in clocks]

@@ -75,9 +75,10 @@ def compare_trainers():
     start = alone.get_arrays()
     shared.set_arrays(start)
     clocks, seed = [Clock(1, 2, 0.0), Clock(2, 2, 0.5)], np.array([1, 2], np.int32)
-    expected = Trainer(alone, config.training).fit(sample, clocks, seed)
+    windows = sample(len(clocks) * config.training.batch_size)
+    expected = Trainer(alone, config.training).fit(windows, clocks, seed)
     parallel = build_trainer(experiment.model_copy(update={"world_model": config}), shared)
-    losses = parallel.fit(sample, clocks, seed)
+    losses = parallel.fit(windows, clocks, seed)
 
     assert set(seen) == {(DEVICES[0], 3), (DEVICES[1], 2)}
     del expected["latent/perplexity"]  # Each device reports that of its own part.

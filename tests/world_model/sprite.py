@@ -101,10 +101,11 @@ def build(name, settings, spec, seed=0):
 def fit(trainer, sample, updates):
     """Train as one phase of a run would. Returns the losses of each call."""
     clocks = [Clock(step + 1, updates, step / updates) for step in range(updates)]
-    size = trainer.config.updates_per_call
+    size, batch_size = trainer.config.updates_per_call, trainer.config.batch_size
+    calls = {start: clocks[start : start + size] for start in range(0, updates, size)}
     return [
-        trainer.fit(sample, clocks[start : start + size], tensor_seed(start))
-        for start in range(0, updates, size)
+        trainer.fit(sample(len(call) * batch_size), call, tensor_seed(start))
+        for start, call in calls.items()
     ]
 
 

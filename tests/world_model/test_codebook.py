@@ -87,6 +87,6 @@ def test_the_trainer_moves_codes_after_each_update_but_not_when_it_measures():
     trainer = Trainer(model, TrainingConfig(batch_size=1, updates_per_call=2))
     trainer.measure(windows, 0, SEED)
     assert model.codebook.codes.numpy() == 0
-    losses = trainer.fit(lambda _: windows, [Clock(1, 2, 0), Clock(2, 2, 0.5)], SEED)
+    losses = trainer.fit(windows, [Clock(1, 2, 0), Clock(2, 2, 0.5)], SEED)
     assert losses == {"commitment": (2**2 + 3**2) / 2, "a/b": 0}  # A logged term is not lowered.
     assert model.codebook.codes.numpy() == pytest.approx((0.5 * 2 + 5) / 1.5)

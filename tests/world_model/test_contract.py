@@ -288,7 +288,8 @@ def test_an_update_repeats_exactly_after_a_restore(trained):
     weights, slots = model.get_arrays(), trainer.get_arrays()
 
     def update_and_restore():
-        trainer.fit(trained.game.sampler(model, seed=2), [Clock(75, 150, 0.5)], SEED.numpy())
+        windows = trained.game.sampler(model, seed=2)(trainer.config.batch_size)
+        trainer.fit(windows, [Clock(75, 150, 0.5)], SEED.numpy())
         updated = model.get_arrays()
         model.set_arrays(weights)
         trainer.set_arrays(slots)

@@ -53,7 +53,7 @@ def trainer_for(model):
 
 def test_each_update_gets_its_own_batch_step_and_rate():
     model = Slope()
-    losses = trainer_for(model).fit(numbered, clocks(1, 2, 6), SEED)
+    losses = trainer_for(model).fit(numbered(6), clocks(1, 2, 6), SEED)
     assert float(model.weight) == pytest.approx(-(0.1 + 0.2 + 0.6), rel=1e-4)
     assert losses["weight"] == pytest.approx((0 - 0.1 - 0.3) / 3, rel=1e-4)
     assert losses["step"] == pytest.approx((1 + 2 + 6) / 3)
@@ -63,8 +63,8 @@ def test_each_update_gets_its_own_batch_step_and_rate():
 def test_a_short_call_runs_only_its_own_updates_and_is_not_traced_again():
     model = Slope()
     trainer = trainer_for(model)
-    trainer.fit(numbered, clocks(1, 2, 3), SEED)
-    losses = trainer.fit(numbered, clocks(4), SEED)
+    trainer.fit(numbered(6), clocks(1, 2, 3), SEED)
+    losses = trainer.fit(numbered(2), clocks(4), SEED)
     assert losses["step"] == 4
     assert float(model.weight) == pytest.approx(-1.0, rel=1e-4)
     assert model.traces == 1
@@ -73,9 +73,9 @@ def test_a_short_call_runs_only_its_own_updates_and_is_not_traced_again():
 def test_new_encodings_are_traced_afresh():
     model = Slope()
     trainer = trainer_for(model)
-    trainer.fit(numbered, clocks(1), SEED)
+    trainer.fit(numbered(2), clocks(1), SEED)
     model.encoding_version = 1
-    trainer.fit(numbered, clocks(2), SEED)
+    trainer.fit(numbered(2), clocks(2), SEED)
     assert model.traces == 2
 
 
@@ -83,7 +83,7 @@ def test_noise_differs_between_updates_and_seeds_but_repeats_for_a_seed():
     trainer = trainer_for(Slope())
 
     def draw(count, seed):
-        return trainer.fit(numbered, clocks(*range(count)), seed)["draw"]
+        return trainer.fit(numbered(2 * count), clocks(*range(count)), seed)["draw"]
 
     assert draw(1, SEED) == draw(1, SEED)
     assert len({draw(1, SEED), draw(2, SEED), draw(1, SEED + 1)}) == 3
@@ -98,9 +98,9 @@ def test_measuring_changes_nothing():
 def test_a_new_trainer_continues_exactly_from_saved_slots():
     model, restored = Slope(), Slope()
     trainer, successor = trainer_for(model), trainer_for(restored)
-    trainer.fit(numbered, clocks(1, 2, 3), SEED)
+    trainer.fit(numbered(6), clocks(1, 2, 3), SEED)
     restored.weight.assign(model.weight)
     successor.set_arrays(trainer.get_arrays())
     for each in (trainer, successor):
-        each.fit(lambda count: numbered(count, slope=-3.0), clocks(4), SEED)
+        each.fit(numbered(2, slope=-3.0), clocks(4), SEED)
     assert float(restored.weight) == float(model.weight)

@@ -55,17 +55,6 @@ class Labelled(NamedTuple):
     variant: str | None = None
 
 
-def flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
-    flat = {}
-    for key, value in section.items():
-        if isinstance(value, Mapping):
-            flat.update(flattened(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
 def method_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The dotted settings that must agree for two runs to be one method."""
     return {
