@@ -1,0 +1,25 @@
+# A sweep: what each ingredient of atari100k_cpu is worth, on two games at half the real steps.
+# docs/objects-model.md has its table.
+extends: atari100k_cpu
+
+seed: 100
+
+loop:
+  real_steps: 50_000
+
+evaluation:
+  episodes: 16
+  model_clips: 0
+
+grid:
+  env.game: [breakout, ms_pacman]
+
+variants:
+  everything: {}
+  two_outcomes: {world_model.outcomes: 2}
+  no_neighbours: {world_model.neighbours: 0}
+  no_spread: {world_model.spread: 0}
+  no_early_endings: {world_model.early_endings: false}
+  adam: {world_model.training.optimizer: {name: adam, learning_rate: 2e-3}}
+  no_layer_norm: {agent.network.layer_norm: false}
+  clipped_rewards: {env.rewards: clipped}
