@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
-_POOR_COVERAGE = 0.2
+_POOR_COVERAGE = 0.45
 _WEIGHT_OF_A_CROWD = 3.0  # in objects
 
 

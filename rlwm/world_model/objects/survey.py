@@ -1,5 +1,6 @@
 """Works out the scene from footage."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -113,10 +114,11 @@ def _clutter(census: Census, floor: Array) -> Array:
 
 
 def _covered_motion(lookup: Lookup, clips: list[Clip]) -> float:
-    """The share of changed pixels that a slot's sprite entered or left, in a typical step."""
+    """The share of changed pixels that a slot's sprite entered or left, in an average step."""
     shares = []
-    for pair in (clip.frames[:2] for clip in clips if len(clip.frames) > 1):
+    # Two steps of each clip, because some scenery shimmers at every other one.
+    for pair in (pair for clip in clips for pair in itertools.pairwise(clip.frames[:3])):
         kinds = np.stack([sprite_kinds(read_only(f), lookup.plane, lookup.kinds) for f in pair])
         if (changed := pair[0] != pair[1]).any():
             shares.append((kinds != NO_KIND).any(0)[changed].mean())
-    return float(np.median(shares)) if shares else 0.0
+    return float(np.mean(shares)) if shares else 0.0

@@ -216,6 +216,12 @@ def test_real_games_split_into_their_paddles_and_ball(game, count, avatar_gray):
     assert slots.usual_box[1, 2:].max() < 8
 
 
+@pytest.mark.parametrize(("game", "warns"), [("robotank", True), ("seaquest", False)])
+def test_a_3d_view_gets_the_warning_and_shimmering_water_does_not(game, warns, caplog):
+    surveyed(game, 1000)
+    assert ("world_model.name=pixel" in caplog.text) == warns
+
+
 def test_a_screen_without_objects_warns_and_still_dreams(caplog):
     stripes = [np.roll(np.arange(64, dtype=np.uint8) // 8 * 30, t) for t in range(100)]
     film = Film(np.array(stripes)[:, :, None, None].repeat(64, 2), np.zeros(100, int))
