@@ -69,8 +69,12 @@ def _sum_up(session: Session, interim: InterimScores) -> None:
         position.iteration,
         session.plan.iterations,
         f"{position.real_steps:,}",
-        "".join(f", {label} {row[key]:,.4g}" for key, label in _SHOWN.items() if key in row),
+        "".join(f", {label} {_short(row[key])}" for key, label in _SHOWN.items() if key in row),
     )
+
+
+def _short(figure: float) -> str:
+    return f"{figure:,.0f}" if abs(figure) >= 1000 else f"{figure:.4g}"
 
 
 def _score(session: Session, evaluator: Evaluator) -> None:
