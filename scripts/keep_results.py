@@ -8,18 +8,21 @@ import json
 import shutil
 from pathlib import Path
 
+from rlwm.core.files import write_json
 from rlwm.loop.results import find_runs
 from rlwm.loop.run_folder import RunFolder
 
 CURVE_KEYS = ("iteration", "real_steps", "cpu_seconds", "real/score", "evaluation/mean")
+PRIVATE_KEYS = ("host", "heartbeat")
 
 
 def keep(run: RunFolder, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in (run.config_path, run.record_path, run.scores_path):
-        shutil.copyfile(path, folder / path.name)
+    kept = RunFolder(folder)
+    write_json(kept.record_path, {k: v for k, v in run.record.items() if k not in PRIVATE_KEYS})
+    shutil.copyfile(run.config_path, kept.config_path)
+    shutil.copyfile(run.scores_path, kept.scores_path)
     rows = ({key: row[key] for key in CURVE_KEYS if key in row} for row in run.metrics)
-    RunFolder(folder).metrics_path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    kept.metrics_path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def main() -> None:
