@@ -7,7 +7,8 @@ import argparse
 import contextlib
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import ale_py
 import benchmark_pixel
@@ -25,32 +26,39 @@ from rlwm.loop.build import build_experience, build_networks, local_workers
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.workers import DreamRequest, PlayRequest
 
-ENVS, STEPS, SIDE = 16, 256, 84
+ENVS, STEPS, SIDE, ROUNDS = 16, 128, 84, 7
 
 
-def rate(work: Callable[[], object], amount: int, repeats: int = 3) -> float:
-    """The median amount per second, after one call to warm up."""
-    work()
-    seconds = []
-    for _ in range(repeats):
+class Work(NamedTuple):
+    run: Callable[[], object]
+    steps: int
+
+
+def rates(*works: Work) -> list[float]:
+    """The median steps per second of each. They take turns, so that a slow spell hits all."""
+    seconds = np.empty((1 + ROUNDS, len(works)))
+    for turn, index in np.ndindex(seconds.shape):
         start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return amount / float(np.median(seconds))
+        works[index].run()
+        seconds[turn, index] = time.perf_counter() - start
+    warmed_up = np.median(seconds[1:], 0)
+    return [work.steps / taken for work, taken in zip(works, warmed_up, strict=True)]
 
 
-def stepping_rate(step: Callable[[np.ndarray], object], action_count: int) -> float:
+def stepping(step: Callable[[np.ndarray], object], action_count: int) -> Work:
     actions = np.random.default_rng(0).integers(action_count, size=(STEPS, ENVS))
-    return rate(lambda: [step(row) for row in actions], actions.size)
+    return Work(lambda: [step(row) for row in actions], actions.size)
 
 
-def native_rate(config: EnvConfig) -> float:
+@contextlib.contextmanager
+def native(config: EnvConfig) -> Iterator[Work]:
     with contextlib.closing(make_env(config, ENVS)) as env:
         env.reset(range(ENVS))
-        return stepping_rate(env.step, env.spec.action_count)
+        yield stepping(env.step, env.spec.action_count)
 
 
-def gymnasium_rate() -> float:
+@contextlib.contextmanager
+def gymnasium_pong() -> Iterator[Work]:
     def pong() -> gymnasium.Env:
         env = gymnasium.make("ALE/Pong-v5", frameskip=1, repeat_action_probability=0.0)
         return gymnasium.wrappers.AtariPreprocessing(env, screen_size=SIDE)
@@ -58,15 +66,18 @@ def gymnasium_rate() -> float:
     gymnasium.register_envs(ale_py)
     with contextlib.closing(gymnasium.vector.SyncVectorEnv([pong] * ENVS)) as env:
         env.reset(seed=0)
-        return stepping_rate(env.step, 6)
+        yield stepping(env.step, 6)
 
 
 def collection_rows() -> list[tuple[str, str]]:
     """Pong at 84 x 84 in grey, with random actions."""
     env = {"game": "pong", "num_envs": ENVS, "height": SIDE, "width": SIDE, "color": "gray"}
     experiment = load_experiment({"env": env, "world_model": {"name": "objects"}})
-    ours, peer = native_rate(experiment.env), gymnasium_rate()
-    with local_workers(experiment, build_networks(experiment)) as workers:
+    with (
+        gymnasium_pong() as peers_env,
+        native(experiment.env) as our_env,
+        local_workers(experiment, build_networks(experiment)) as workers,
+    ):
         store, steps_before = Store(experiment.experience), itertools.count(0, STEPS)
 
         def collect() -> None:
@@ -76,7 +87,7 @@ def collection_rows() -> list[tuple[str, str]]:
             )
             store.add(piece for play in plays for piece in play.pieces)
 
-        stored = rate(collect, STEPS * ENVS)
+        peer, ours, stored = rates(peers_env, our_env, Work(collect, STEPS * ENVS))
     return [
         ("Pong, SyncVectorEnv with AtariPreprocessing", f"{peer:,.0f} steps/s"),
         ("Pong, rlwm's batch env", f"{ours:,.0f} steps/s, {ours / peer:.2f}x"),
@@ -89,18 +100,18 @@ def imagination_row(game: str) -> tuple[str, str]:
     experiment = load_experiment("atari100k_cpu", [f"env.game={game}", "runtime.threads=0"])
     networks, loop = build_networks(experiment), experiment.loop
     experience = build_experience(experiment, networks.model)
-    with local_workers(experiment, networks) as workers:
+    with local_workers(experiment, networks) as workers, native(experiment.env) as emulator:
         plays = workers.collector.play(PlayRequest(625, 0, True, None, None))
         experience.store.add(piece for play in plays for piece in play.pieces)
         networks.model.prepare(TrainingFootage(experience))
         anchors = experience.anchors(Part.TRAINING)
         starts = np.random.default_rng(0).choice(anchors, loop.dream_batch_size)
-        requests = [DreamRequest(experience.windows(starts, 0), tensor_seed(0))] * 5
-        dreamed = rate(
+        requests = [DreamRequest(experience.windows(starts, 0), tensor_seed(0))] * 8
+        dreaming = Work(
             lambda: [dream.reward.numpy() for dream in workers.dreamer.dream(requests)],
             len(requests) * loop.dream_batch_size * loop.dream_horizon,
         )
-    real = native_rate(experiment.env)
+        dreamed, real = rates(dreaming, emulator)
     return (
         f"{game}, {len(networks.model.scene.slots.kind)} objects",
         f"dream {dreamed:,.0f} steps/s, emulator {real:,.0f}, {dreamed / real:.1f}x",
