@@ -93,7 +93,7 @@ class _Scoring(NamedTuple):
 
     def result(self) -> list[Episode]:
         episodes: list[Episode] = []
-        with progress.task("Evaluating", self.episodes, "episodes") as advance:
+        with progress.task("Evaluating", self.episodes, "episodes", steady=False) as advance:
             for call in self.calls:
                 while not ray.wait([call], timeout=1)[0]:
                     advance(0)

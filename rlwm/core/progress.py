@@ -22,17 +22,18 @@ _display: "_Lines | None" = None
 
 @contextlib.contextmanager
 def task(
-    label: str, total: int | None, unit: str, done: int = 0
+    label: str, total: int | None, unit: str, done: int = 0, *, steady: bool = True
 ) -> Iterator[Callable[[int], None]]:
     """Report a piece of work. Yields `advance(n)`, to be called when n more units are done.
 
     `unit` is a plural, such as "steps". `done` counts what was finished before a resume.
+    Work that is not `steady`, such as games played side by side, gets no rate and no time left.
     """
     shown_on = _display
     if shown_on is None:
         yield lambda n: None
         return
-    work = _Work(label, total, unit, done_before=done, done=done)
+    work = _Work(label, total, unit, steady, done_before=done, done=done)
 
     def advance(n: int) -> None:
         work.done += int(n)
@@ -85,6 +86,7 @@ class _Work:
     label: str
     total: int | None
     unit: str
+    steady: bool
     done_before: int
     done: int
     started: float = field(default_factory=lambda: time.monotonic())
@@ -94,7 +96,7 @@ class _Work:
         count = f"{self.done:,}" if self.total is None else f"{self.done:,}/{self.total:,}"
         parts = [f"{count} {self.unit}"]
         elapsed = time.monotonic() - self.started
-        rate = (self.done - self.done_before) / elapsed if elapsed > 0 else 0.0
+        rate = (self.done - self.done_before) / elapsed if self.steady and elapsed > 0 else 0.0
         if rate > 0:
             parts.append(f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s")
         if finished:

@@ -114,7 +114,8 @@ def play_episodes(
     finished: dict[int, Episode] = {}
     contestant.start()
     with contextlib.ExitStack() as stack:
-        advance = stack.enter_context(progress.task("Evaluating", len(numbers), "episodes"))
+        episodes = progress.task("Evaluating", len(numbers), "episodes", steady=False)
+        advance = stack.enter_context(episodes)
         count_steps = stack.enter_context(progress.task("Playing them", None, "steps"))
         # The emulator releases the interpreter lock. Other envs may not be safe in threads.
         threaded = config.game is not None and runtime.threads() > 1

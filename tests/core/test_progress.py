@@ -25,6 +25,18 @@ def test_a_pipe_gets_plain_lines_with_rate_and_time_left(monkeypatch, capsys):
     ]
 
 
+def test_unsteady_work_promises_no_time(monkeypatch, capsys):
+    now = 0.0
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    with progress.display(), progress.task("Evaluating", 30, "episodes", steady=False) as advance:
+        now = 20.0
+        advance(1)
+    assert capsys.readouterr().err.splitlines() == [
+        "Evaluating: 1/30 episodes",
+        "Evaluating: 1/30 episodes, took 20 s",
+    ]
+
+
 def test_nothing_shows_outside_a_display(capsys):
     with progress.task("Dreaming", 1, "steps") as advance:
         advance(1)
