@@ -26,7 +26,7 @@ extends: catch
 env: {id: "trapped_catch:TrappedCatch-v0", num_envs: 2, kwargs: {traps: %s}}
 loop:
   {real_steps: 256, real_steps_per_iteration: 128, model_updates: 2, dream_rollouts: 2,
-   dream_batch_size: 8, dream_horizon: 4}
+   dream_batch_size: 8, dream_horizon: 4, exploration: {random_steps: 0, min_rewards: 256}}
 experience.held_out_share: 0
 world_model: {backbone: {channels: 4, down_blocks: 1}, training: {updates_per_call: 2}}
 agent: {passes: 1, minibatch_size: 32}
