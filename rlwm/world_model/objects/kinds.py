@@ -15,6 +15,8 @@ _LEAST_TURNOVER = 0.04  # of a sprite's pixels are new in an average frame; digi
 _LEAST_ARRIVALS = 8
 _REACH = 32  # A kind is also expected this far from where it was seen.
 _MOST_KINDS = 100
+_GRAZE = 8  # pixels
+_FLEETING_SHARE = 0.01  # of the frames
 
 
 class Kinds(NamedTuple):
@@ -61,7 +63,10 @@ def find_kinds(census: Census, before: Scene, bars: list[tuple[int, Array]]) -> 
         distance, nearest = ndimage.distance_transform_edt(labels[level] == 0, return_indices=True)
         kinds = kind_of_label[labels[level][tuple(nearest)]]
         plane[census.levels[level]] = len(planes)
-        planes.append(np.where(scenery[level] | (distance > _REACH), np.int8(NO_KIND), kinds))
+        # A sprite that touches a wall of its own colour looks like a part of that large area.
+        grazed = (distance <= _GRAZE) & (census.shown[level] < _FLEETING_SHARE * census.frames)
+        outside = (scenery[level] & ~grazed) | (distance > _REACH)
+        planes.append(np.where(outside, np.int8(NO_KIND), kinds))
     lookup = plain_lookup(plane, np.stack(planes), len(areas))
     homes = np.array([(census.levels[area.level], *area.home) for area in areas], np.int32)
     is_gauge = np.array([(area.level, area.label) in gauges for area in areas], bool)

@@ -8,6 +8,7 @@ import numpy as np
 from rlwm.core.types import Array
 from rlwm.world_model.objects.blobs import KIND, X0, X1, Y0, Y1
 from rlwm.world_model.objects.layout import AGE, HEIGHT, LEFT, SHADE, TOP, WIDTH
+from rlwm.world_model.objects.poses import pose
 from rlwm.world_model.objects.scene import BORROWER, STRANGER
 
 _PIXELS_PER_COST = 8.0
@@ -22,7 +23,13 @@ _MOST_BLOBS = 128  # bounds the time that a screen full of specks takes
 
 @numba.njit(cache=True)
 def assign(
-    blobs: Array, objects: Array, shades: Array, roles: Array, slot_kinds: Array, usual: Array
+    blobs: Array,
+    objects: Array,
+    shades: Array,
+    roles: Array,
+    pose_odds: Array,
+    slot_kinds: Array,
+    usual: Array,
 ) -> Array:
     """The slot of each blob, or -1. The cheapest pair is matched first."""
     considered = _shortlist(blobs, slot_kinds)
@@ -34,7 +41,8 @@ def assign(
         for slot in range(len(slot_kinds)):
             last, is_avatar = objects[slot], slot == 0
             if kind == slot_kinds[slot]:
-                costs[row, slot] = _cost(blob, last, usual[slot]) - is_avatar * _CLAIM_OF_THE_AVATAR
+                claim = _CLAIM_OF_THE_AVATAR + pose_odds[pose(blob)] if is_avatar else 0.0
+                costs[row, slot] = _cost(blob, last, usual[slot]) - claim
             elif may_borrow and (not is_avatar or last[AGE] == 0):  # An avatar may change colour.
                 costs[row, slot] = _borrowing_cost(blob, shades[kind], last, usual[slot])
     slot_of = np.full(len(blobs), -1, np.int32)

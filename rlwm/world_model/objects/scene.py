@@ -6,6 +6,7 @@ import numpy as np
 
 from rlwm.core.types import Array
 from rlwm.world_model.objects.layout import SHADES, grid_shape
+from rlwm.world_model.objects.poses import POSES
 
 NO_KIND = -1
 # What a blob with no slot of its kind does: stay in the grid, take a free slot, or go unrecorded.
@@ -32,6 +33,7 @@ class Lookup(NamedTuple):
     gaps: Array  # [K] pixels across which the parts of one sprite join
     shades: Array  # [K]
     roles: Array  # [K]
+    pose_odds: Array  # [POSES] the log odds that a blob of the avatar's kind is the avatar
 
 
 class Scenery(NamedTuple):
@@ -66,7 +68,8 @@ def kinds_at(lookup: Lookup, homes: Array) -> Array:
 def plain_lookup(plane: Array, kinds: Array, count: int) -> Lookup:
     """For `count` kinds, before anything else is known about them."""
     zeros = np.zeros(count, np.int32)
-    return Lookup(plane, kinds, gaps=zeros, shades=zeros, roles=zeros)
+    even = np.zeros(POSES, np.float32)
+    return Lookup(plane, kinds, gaps=zeros, shades=zeros, roles=zeros, pose_odds=even)
 
 
 def blank_scene(frame_shape: tuple[int, ...]) -> Scene:

@@ -10,10 +10,11 @@ from rlwm.core.types import Array, Clip
 from rlwm.world_model.objects.casting import cast
 from rlwm.world_model.objects.census import Census, sample, take_census
 from rlwm.world_model.objects.config import ObjectsConfig
-from rlwm.world_model.objects.control import ending_lead
+from rlwm.world_model.objects.control import edges, ending_lead
 from rlwm.world_model.objects.gauges import find_gauges
 from rlwm.world_model.objects.kinds import find_kinds
 from rlwm.world_model.objects.painting import take_portraits
+from rlwm.world_model.objects.poses import pose_odds
 from rlwm.world_model.objects.scene import (
     BORROWER,
     HOMEBODY,
@@ -23,6 +24,7 @@ from rlwm.world_model.objects.scene import (
     Scene,
     Scenery,
 )
+from rlwm.world_model.objects.sightings import FRAME, sightings
 from rlwm.world_model.objects.tracking import cell_counts, follow, read_only, sprite_kinds
 
 _LOOSE_SHARE = 0.02  # A pixel that is floor this often, and solid this often, can be cleared.
@@ -59,7 +61,11 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
 
     objects = np.concatenate([follow(scene, clip.frames) for clip in clips])
     frames = [frame for clip in clips for frame in clip.frames]
-    scene = scene._replace(portraits=take_portraits(scene, frames, objects))
+    seen = sightings(lookup, frames)
+    odds = pose_odds(seen, edges(objects[seen[:, FRAME], 0]), scene.slots.kind[0])
+    scene = scene._replace(
+        lookup=lookup._replace(pose_odds=odds), portraits=take_portraits(scene, frames, objects)
+    )
     lead = 0
     if config.early_endings:
         lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
@@ -75,9 +81,9 @@ def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
     is_known = np.zeros(len(lookup.plane), bool)
     is_common = census.shown.sum((1, 2)) > _COMMON_PIXELS * census.frames
     is_known[census.levels] = is_common | roamed.any((1, 2))
-    return Lookup(
-        np.where(is_known, lookup.plane, np.int32(len(lookup.kinds))),
-        np.concatenate([lookup.kinds, arena]),
+    return lookup._replace(
+        plane=np.where(is_known, lookup.plane, np.int32(len(lookup.kinds))),
+        kinds=np.concatenate([lookup.kinds, arena]),
         gaps=np.append(lookup.gaps, np.int32(1)),
         shades=np.append(lookup.shades, np.int32(STRANGER)),
         roles=np.append(lookup.roles, np.int32(BORROWER)),

@@ -106,6 +106,7 @@ def _update(
     gaps: Array,
     shades: Array,
     roles: Array,
+    pose_odds: Array,
     slot_kinds: Array,
     usual_boxes: Array,
     floor: int,
@@ -113,7 +114,7 @@ def _update(
 ) -> None:
     """Bring `objects` and `grid` from the frame before up to `frame`."""
     runs, blobs = find_blobs(sprite_kinds(frame, plane, kinds), gaps)
-    slot_of = assign(blobs, objects, shades, roles, slot_kinds, usual_boxes)
+    slot_of = assign(blobs, objects, shades, roles, pose_odds, slot_kinds, usual_boxes)
     for slot in range(len(slot_kinds)):
         objects[slot, AGE] = min(objects[slot, AGE] + 1, OLDEST)
     for index in range(len(blobs)):

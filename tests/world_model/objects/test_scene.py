@@ -106,6 +106,28 @@ def test_a_borrower_gives_way_when_the_slots_own_object_returns():
     ]
 
 
+def test_a_ball_stays_whole_where_it_touches_a_wall_of_its_own_colour():
+    film, t = drawn(1200), np.arange(1200)
+    film.frames[:, 36:40] = 230
+    places = np.stack([t * 7 % 61, 40 + np.abs(t % 22 - 11)], 1)
+    for frame, (x, y) in zip(film.frames, places, strict=True):
+        frame[y : y + 2, x : x + 2] = 230
+    model = prepared(SPEC, film)
+    ball = tracks(model, film.frames)[:, model.scene.slots.home[:, 0].tolist().index(230)]
+    assert ball[:, LEFT : HEIGHT + 1].tolist() == [[x, y, 2, 2] for x, y in places]
+
+
+def test_an_enemy_of_the_avatars_colour_does_not_walk_off_with_its_slot():
+    film = drawn(900)
+    paddle = tracks(prepared(SPEC, film), film.frames)[:, 0, LEFT]
+    enemy = 2 * np.arange(900) % 56
+    for frame, x in zip(film.frames, enemy, strict=True):
+        frame[58:60, x : x + 8], frame[59, x + 1 : x + 7 : 2] = 200, 0
+    apart = np.abs(paddle - enemy) > 14
+    followed = tracks(prepared(SPEC, film), film.frames)[:, 0, LEFT]
+    np.testing.assert_array_equal(followed[apart], paddle[apart])
+
+
 def test_colours_of_one_sprite_join_and_a_colour_that_sprites_share_is_dropped():
     film = drawn(400)
     frames = film.frames[..., 0]
