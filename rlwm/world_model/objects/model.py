@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
-_POOR_COVERAGE = 0.45
+_RESTLESS_SCREEN = 0.03  # Games of sprites have 1% or less, and 3-D views 5% or more.
 _WEIGHT_OF_A_CROWD = 3.0  # in objects
 
 
@@ -66,22 +66,21 @@ class ObjectModel:
         if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
             return
         room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
-        scene, coverage, self.ending_lead = survey(self.scene, footage, room, self.config)
+        scene, unexplained, self.ending_lead = survey(self.scene, footage, room, self.config)
         self._adopt(scene)
         self._surveyed_frames = len(footage)
         self.encoding_version += 1
         found = len(self.scene.slots.kind)
         if found > known:
-            log.info(
-                "Following %d objects, which make up %.0f%% of the motion.", found, 100 * coverage
-            )
-        if coverage < _POOR_COVERAGE:
+            log.info("Following %d objects.", found)
+        if not found or unexplained > _RESTLESS_SCREEN:
             log.warning(
-                "The objects model cannot split this screen into objects: those it found make up "
-                "%.0f%% of the motion. Training goes on, but for a 3-D or scrolling view the "
-                "pixel model may do better (world_model.name=pixel, or the experiment "
-                "simple_cpu). It can cost far more: check with --dry-run.",
-                100 * coverage,
+                "The objects model cannot split this screen into objects: beside the %d that it "
+                "found, %.0f%% of the screen changes in a step. Training goes on, but for a 3-D "
+                "or scrolling view the pixel model may do better (world_model.name=pixel, or the "
+                "experiment simple_cpu). It can cost far more: check with --dry-run.",
+                found,
+                100 * unexplained,
             )
 
     def encode(self, frames: Array, previous: Array | None) -> Array:

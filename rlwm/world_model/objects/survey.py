@@ -34,7 +34,7 @@ _STRUCTURE_SHARE = 0.1  # What is solid this often is drawn, unless the grid say
 
 class Survey(NamedTuple):
     scene: Scene
-    coverage: float  # the share of the motion that the objects make up
+    unexplained: float  # the share of the screen that changes in a step, objects aside
     ending_lead: int
 
 
@@ -53,7 +53,7 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     scenery = Scenery(floor, background, fixed, clutter, palette, scene.scenery.shade_levels)
     scene = scene._replace(scenery=scenery)
     if not len(scene.slots.kind):
-        return Survey(scene, 0.0, 0)
+        return Survey(scene, _unexplained_motion(scene.lookup, clips), 0)
     lookup = _with_strangers(scene.lookup, census)
     if not config.borrowing:
         lookup.roles[lookup.roles == BORROWER] = HOMEBODY
@@ -69,7 +69,7 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     lead = 0
     if config.early_endings:
         lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
-    return Survey(scene, _covered_motion(scene.lookup, clips), lead)
+    return Survey(scene, _unexplained_motion(scene.lookup, clips), lead)
 
 
 def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
@@ -119,12 +119,11 @@ def _clutter(census: Census, floor: Array) -> Array:
     return np.where(shown.any(0), census.levels[shown.argmax(0)], floor).astype(np.uint8)
 
 
-def _covered_motion(lookup: Lookup, clips: list[Clip]) -> float:
-    """The share of changed pixels that a slot's sprite entered or left, in an average step."""
+def _unexplained_motion(lookup: Lookup, clips: list[Clip]) -> float:
+    """The share of the screen that changes in an average step, apart from followed sprites."""
     shares = []
     # Two steps of each clip, because some scenery shimmers at every other one.
     for pair in (pair for clip in clips for pair in itertools.pairwise(clip.frames[:3])):
         kinds = np.stack([sprite_kinds(read_only(f), lookup.plane, lookup.kinds) for f in pair])
-        if (changed := pair[0] != pair[1]).any():
-            shares.append((kinds != NO_KIND).any(0)[changed].mean())
+        shares.append(((pair[0] != pair[1]) & (kinds == NO_KIND).all(0)).mean())
     return float(np.mean(shares)) if shares else 0.0

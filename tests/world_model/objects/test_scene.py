@@ -238,7 +238,9 @@ def test_real_games_split_into_their_paddles_and_ball(game, count, avatar_gray):
     assert slots.usual_box[1, 2:].max() < 8
 
 
-@pytest.mark.parametrize(("game", "warns"), [("robotank", True), ("seaquest", False)])
+@pytest.mark.parametrize(
+    ("game", "warns"), [("robotank", True), ("battle_zone", True), ("seaquest", False)]
+)
 def test_a_3d_view_gets_the_warning_and_shimmering_water_does_not(game, warns, caplog):
     surveyed(game, 1000)
     assert ("world_model.name=pixel" in caplog.text) == warns
