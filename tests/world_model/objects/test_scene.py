@@ -120,7 +120,7 @@ def test_a_ball_stays_whole_where_it_touches_a_wall_of_its_own_colour():
 def test_an_enemy_of_the_avatars_colour_does_not_walk_off_with_its_slot():
     film = drawn(900)
     paddle = tracks(prepared(SPEC, film), film.frames)[:, 0, LEFT]
-    enemy = 2 * np.arange(900) % 56
+    enemy = np.append(2 * np.arange(800), -2 * np.arange(100)) % 56
     for frame, x in zip(film.frames, enemy, strict=True):
         frame[58:60, x : x + 8], frame[59, x + 1 : x + 7 : 2] = 200, 0
     apart = np.abs(paddle - enemy) > 14
