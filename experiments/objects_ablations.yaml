@@ -1,5 +1,4 @@
 # A sweep: what each ingredient of atari100k_cpu is worth, on two games at half the real steps.
-# docs/objects-model.md has its table.
 extends: atari100k_cpu
 
 seed: 100

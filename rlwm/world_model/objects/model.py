@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _GROWTH_BETWEEN_SURVEYS = 1.9  # Each survey means encoding all frames again.
 _FIRST_SURVEY_SHARE = 0.75  # of the slots; the rest wait for objects that appear later
-_RESTLESS_SCREEN = 0.03  # Games of sprites have 1% or less, and 3-D views 5% or more.
+_RESTLESS_SCREEN = 0.03  # Seaquest's water comes to 1%, and Robotank's view to 6%.
 _WEIGHT_OF_A_CROWD = 3.0  # in objects
 
 
