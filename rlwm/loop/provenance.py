@@ -4,6 +4,7 @@ import contextlib
 import json
 import platform
 import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -37,3 +38,13 @@ def revision() -> str | None:
         origin = json.loads(metadata.distribution("rlwm").read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id")
     return None
+
+
+def peak_memory_bytes() -> int | None:
+    """The most that this process has held in RAM. Windows does not say."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -29,7 +29,8 @@ class Record:
 
     def update(self, **fields: Any) -> None:
         with self._writing:
-            self._fields |= {**fields, "heartbeat": time.time()}
+            peak = provenance.peak_memory_bytes()
+            self._fields |= {**fields, "peak_memory_bytes": peak, "heartbeat": time.time()}
             write_json(self._path, self._fields)
 
     @contextlib.contextmanager

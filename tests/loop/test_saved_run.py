@@ -33,6 +33,7 @@ def test_a_finished_run_records_what_it_did(smoke_run):
     assert record["real_frames"] == 4 * record["real_steps"]
     assert min(record[key] for key in ("model_updates", "dream_steps", "cpu_seconds")) > 0
     assert {"tensorflow", "ale-py"} <= record["versions"].keys()
+    assert 2**28 < record["peak_memory_bytes"] < 2**35  # In bytes, not kilobytes.
     assert folder.scores["capped"] == config.evaluation.episodes
     events = EventAccumulator(str(folder.tensorboard_path)).Reload().Scalars("dream/entropy")
     assert [(event.step, event.value) for event in events] == [
