@@ -1,5 +1,6 @@
 """The quick examples of the manual, run as a reader would type them."""
 
+import csv
 import json
 import re
 import shlex
@@ -11,6 +12,7 @@ import pytest
 
 import rlwm
 from rlwm.cli.main import main
+from rlwm.evaluation.references import published_score, reference_scores
 from rlwm.loop.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -65,6 +67,32 @@ def test_the_table_of_models_is_that_of_the_kept_results(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["notes"] == []
     rows = (tmp_path / "models.md").read_text().split("\n\n")[0].splitlines()
     assert set(rows) <= set((ROOT / "docs" / "models.md").read_text().splitlines())
+
+
+def table(page, first_cell):
+    """The cells of the rows under the header that starts with `first_cell`."""
+    text = (ROOT / page).read_text().partition(f"\n| {first_cell} |")[2].partition("\n\n")[0]
+    return [line.strip("| ").split(" | ") for line in text.splitlines()[2:]]
+
+
+def figure(score):
+    return f"{score:,.0f}" if score >= 500 else f"{score:.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+def test_the_table_of_games_is_that_of_the_kept_results():
+    with (ROOT / "results" / "constant_action.csv").open() as file:
+        constant = {row["game"]: float(row["score"]) for row in csv.DictReader(file)}
+    expected = []
+    for second in sorted((ROOT / "results" / "atari100k_seed6").iterdir()):
+        game = second.name.removesuffix("-seed6")
+        runs = [RunFolder(ROOT / "results" / "atari100k" / f"{game}-seed5"), RunFolder(second)]
+        means = [run.scores["mean"] for run in runs]
+        others = [published_score(method, game) for method in ("SimPLe", "IRIS")]
+        scores = [*means, np.mean(means), reference_scores(game).random, constant[game], *others]
+        minutes = ", ".join(f"{run.record['cpu_seconds'] / 60:.1f}" for run in runs)
+        expected.append([f"`{game}`", *map(figure, scores), minutes])
+    assert len(expected) == 8
+    assert table("docs/benchmarks.md", "`env.game`") == expected
 
 
 @pytest.mark.parametrize(
