@@ -44,7 +44,7 @@ def test_sprites_of_another_kind_do_not_count_against_a_pose():
     assert odds[pose(standing)] == pytest.approx(math.log(6 / 3))
 
 
-def test_a_pose_that_is_seen_alone_outvotes_tracking_that_followed_an_enemy():
+def test_a_pose_often_seen_alone_outvotes_tracking_that_followed_an_enemy():
     hero, enemy = blob(4, 6, 20), blob(5, 6, 24, left=40)
     seen, frame = np.array([hero] + [hero, enemy] * 8), np.array([0, *np.repeat(range(1, 9), 2)])
     followed = np.array([hero] + [enemy] * 16)[:, 1:5]
