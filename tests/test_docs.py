@@ -95,6 +95,14 @@ def test_the_table_of_games_is_that_of_the_kept_results():
     assert table("docs/benchmarks.md", "`env.game`") == expected
 
 
+def test_the_table_of_ablations_is_that_of_the_kept_results():
+    kept = {
+        f"`{path.name}`": [figure(RunFolder(run).scores["mean"]) for run in sorted(path.iterdir())]
+        for path in (ROOT / "results" / "objects_ablations").iterdir()
+    }
+    assert {row[0]: row[2:] for row in table("docs/objects-model.md", "Variant")} == kept
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
