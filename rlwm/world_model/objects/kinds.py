@@ -13,7 +13,6 @@ _STILL_SHARE = 0.85  # A pixel that shows one level this often is scenery.
 _JOINING_SIDE = 7  # Visited pixels this close belong to one area.
 _LEAST_TURNOVER = 0.04  # of a sprite's pixels are new in an average frame; digits change less
 _LEAST_ARRIVALS = 8
-_FULLEST_AREA = 0.5  # A sprite covers less than this share of the area that it roams.
 _REACH = 32  # A kind is also expected this far from where it was seen.
 _MOST_KINDS = 100
 _GRAZE = 8  # pixels
@@ -94,9 +93,7 @@ def _sprite_areas(
             census.arrived[level][window] * inside,
         )
         moves = arrived.sum() >= max(_LEAST_TURNOVER * shown.sum(), _LEAST_ARRIVALS)
-        # Ground that a sprite stands on comes and goes too, but it never shows anywhere else.
-        roams = shown.sum() < _FULLEST_AREA * inside.sum() * census.frames
-        if label in known or (moves and roams):
+        if label in known or moves:
             y, x = np.unravel_index(arrived.argmax(), arrived.shape)
             home = (window[0].start + int(y), window[1].start + int(x))
             activity = np.inf if label in known else float(arrived.sum())

@@ -62,8 +62,7 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     objects = np.concatenate([follow(scene, clip.frames) for clip in clips])
     frames = [frame for clip in clips for frame in clip.frames]
     seen = sightings(lookup, frames)
-    when = seen[:, FRAME]
-    odds = pose_odds(seen, when, edges(objects[when, 0]), scene.slots.kind[0])
+    odds = pose_odds(seen, edges(objects[seen[:, FRAME], 0]), scene.slots.kind[0])
     scene = scene._replace(
         lookup=lookup._replace(pose_odds=odds), portraits=take_portraits(scene, frames, objects)
     )

@@ -13,10 +13,9 @@ def blob(width, height, area, *, kind=AVATAR_KIND, left=10, top=20):
 
 
 def odds_after(own, others):
-    """In one frame, tracking gave the avatar each of `own`, and none of `others`."""
+    """Tracking gave the avatar each of `own`, and was elsewhere for each of `others`."""
     boxes = [sighting[1:5] for sighting in own] + [[0, 0, 1, 1]] * len(others)
-    seen = np.array(own + others)
-    return pose_odds(seen, np.zeros(len(seen), int), np.array(boxes), AVATAR_KIND)
+    return pose_odds(np.array(own + others), np.array(boxes), AVATAR_KIND)
 
 
 def test_a_pose_is_a_size_and_an_area_wherever_the_sprite_is():
@@ -42,12 +41,3 @@ def test_sprites_of_another_kind_do_not_count_against_a_pose():
     standing = blob(4, 6, 20)
     odds = odds_after([standing] * 3, [blob(4, 6, 20, kind=OTHER_KIND)] * 50)
     assert odds[pose(standing)] == pytest.approx(math.log(6 / 3))
-
-
-def test_a_pose_often_seen_alone_outvotes_tracking_that_followed_an_enemy():
-    hero, enemy = blob(4, 6, 20), blob(5, 6, 24, left=40)
-    seen, frame = np.array([hero] + [hero, enemy] * 8), np.array([0, *np.repeat(range(1, 9), 2)])
-    followed = np.array([hero] + [enemy] * 16)[:, 1:5]
-    odds = pose_odds(seen, frame, followed, AVATAR_KIND)
-    assert odds[pose(hero)] == pytest.approx(math.log(12 / 3))
-    assert odds[pose(enemy)] == pytest.approx(math.log(3 / 11))

@@ -128,18 +128,6 @@ def test_an_enemy_of_the_avatars_colour_does_not_walk_off_with_its_slot():
     np.testing.assert_array_equal(followed[apart], paddle[apart])
 
 
-def test_ground_that_the_avatar_keeps_treading_on_is_no_part_of_it():
-    actions = np.random.default_rng(0).integers(3, size=600)
-    lefts, frames = np.array([26, 22, 30])[actions], np.zeros((600, 64, 64, 1), np.uint8)
-    frames[:, 51] = 130
-    for frame, left in zip(frames, lefts, strict=True):
-        frame[40:52, left : left + 4] = 200
-    model = prepared(SPEC, Film(frames, actions))
-    assert tracks(model, frames)[..., LEFT : HEIGHT + 1].tolist() == [
-        [[left, 40, 4, 12]] for left in lefts
-    ]
-
-
 def test_colours_of_one_sprite_join_and_a_colour_that_sprites_share_is_dropped():
     film = drawn(400)
     frames = film.frames[..., 0]
