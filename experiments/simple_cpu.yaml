@@ -31,9 +31,9 @@ world_model:
     change_weight: 2
     weight: 500
     loss_cutoff: 0
-  painter: {layers: 3, units: 256, reach: 3, skip_below: 0.05}
+  painter: {layers: 3, units: 256, reach: 3, normalize: true, skip_below: 0.05}
   heads: {units: 64, reward_weight: 8, rewarded_step_weight: 4}
-  scheduled_sampling: {mode: linear, steps: 500}
+  scheduled_sampling: {mode: never}
   training:
     batch_size: 16
     updates_per_call: 20

@@ -69,6 +69,14 @@ def layer_norm(width: int) -> keras.Layer:
     return layer
 
 
+def normalized(vectors: Tensor) -> Tensor:
+    """Each of [N, C] with mean 0 and variance 1: a layer norm with no weights. Zeros stay zeros."""
+    x = tf.cast(vectors, tf.float32)
+    x -= tf.reduce_mean(x, -1, keepdims=True)
+    x *= tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + 1e-5)
+    return tf.cast(x, vectors.dtype)
+
+
 def _initializer() -> keras.Initializer:
     # A new one for each layer: a Keras initializer repeats its draw.
     return keras.initializers.VarianceScaling(1.3, "fan_avg", "uniform")

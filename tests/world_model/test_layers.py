@@ -11,6 +11,7 @@ from rlwm.world_model.layers import (
     GatedMemory,
     bipolar_elu,
     dense,
+    normalized,
     position_signal,
 )
 
@@ -95,3 +96,9 @@ def test_gated_memory_keeps_the_gates_share_of_the_past():
     layer.gate_and_news.bias.assign([math.log(3), math.atanh(0.4)])
     memory = layer.update(tf.fill([1, 1, 1, 1], 0.8), tf.zeros([1, 1, 1, 1]))
     np.testing.assert_allclose(np.ravel(memory), [0.75 * 0.8 + 0.25 * 0.4], rtol=1e-6)
+
+
+def test_normalized_vectors_by_hand():
+    # The squares of the first row overflow float16.
+    vectors = tf.constant([[1000, 3000], [0, 0], [5, 1]], tf.float16)
+    np.testing.assert_allclose(normalized(vectors), [[-1, 1], [0, 0], [1, -1]], atol=1e-3)

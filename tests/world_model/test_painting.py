@@ -121,9 +121,10 @@ def test_only_foreseen_patches_are_redrawn_but_all_painted_ones_learn():
     np.testing.assert_allclose(painting(selection).loss(pixels(128, 0, 128)), [nats / 3], rtol=1e-6)
 
 
-def test_the_true_next_frame_adds_patches_but_tells_the_others_nothing():
-    painter_settings = {"layers": 2, "units": 16, "reach": 0, "skip_below": 0.5}
-    config = PixelConfig(backbone={"channels": 4}, painter=painter_settings)
+@pytest.mark.parametrize("normalize", [False, True])
+def test_the_true_next_frame_adds_patches_but_tells_the_others_nothing(normalize):
+    settings = {"layers": 2, "units": 16, "reach": 0, "normalize": normalize, "skip_below": 0.5}
+    config = PixelConfig(backbone={"channels": 4}, painter=settings)
     painter = Painter(config, Canvas(Scenery(config.pixels, (1, 3, 1)), (1, 3, 1), 1), 4, 1)
     features = tf.reshape(tf.one_hot([0, 1, 2], 4), [1, 1, 3, 4])
     motif = Motif(features, 9 * features, tf.ones([1, 1]), pixels(0, 0, 0))

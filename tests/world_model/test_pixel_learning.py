@@ -38,7 +38,7 @@ SMALL = {
 PAINTED = {
     "backbone": {"patch": 2, "channels": 8},
     "pixels": {"palette": True, "background": True, "change_gate": True, "weight": 10},
-    "painter": {"layers": 2, "units": 48, "reach": 2, "skip_below": 0.05},
+    "painter": {"layers": 2, "units": 48, "reach": 2, "normalize": True, "skip_below": 0.05},
 }
 
 

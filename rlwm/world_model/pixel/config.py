@@ -85,6 +85,8 @@ class PainterConfig(Settings):
     """Their width."""
     reach: NonNegativeInt = 2
     """How far they see, as a radius in patches."""
+    normalize: bool = False
+    """Normalise what each of them reads. Otherwise large sprites silence most of their units."""
     skip_below: float = Field(default=0.0, ge=0, le=0.5)
     """A patch whose predicted chance of changing is below this is copied; 0 paints them all."""
 

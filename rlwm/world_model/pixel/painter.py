@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from rlwm.core.types import Tensor
-from rlwm.world_model.layers import Module, dense
+from rlwm.world_model.layers import Module, dense, normalized
 from rlwm.world_model.pixel.canvas import Canvas
 from rlwm.world_model.pixel.config import PainterConfig, PixelConfig
 from rlwm.world_model.pixel.painting import Painting, Selection, changed_patches
@@ -16,6 +16,8 @@ from rlwm.world_model.pixel.patches import neighbours
 # The selector reads only a few channels, so its logits would take many updates to spread out.
 # Until they do, a busy game has every patch painted.
 _SELECTOR_GAIN = 10.0
+# A large sprite lights hundreds of inputs and the action one, so they learn at very unequal rates.
+_PIXEL_GAIN, _ACTION_GAIN = 0.25, 2.0
 
 
 class Motif(NamedTuple):
@@ -93,6 +95,8 @@ class _CloseUp(Module):
     ) -> None:
         super().__init__()
         units, self.patch_count = config.units, math.prod(grid)
+        self.norm = normalized if config.normalize else tf.identity
+        self.gains = (_PIXEL_GAIN, _ACTION_GAIN) if config.normalize else (1.0, 1.0)
         self.neighbours = tf.constant(neighbours(*grid, config.offsets()))
         self.pixels = dense(self.neighbours.shape[1] * view_width, units)
         self.features = dense(feature_width, units, use_bias=False)
@@ -111,19 +115,23 @@ class _CloseUp(Module):
         speakers = frames if selection is None else tf.where(selection.foreseen, frames, -1)
 
         def largest(x: Tensor) -> Tensor:
-            return tf.nn.relu(tf.math.unsorted_segment_max(x, speakers, tf.shape(motif.view)[0]))
+            peaks = tf.math.unsorted_segment_max(x, speakers, tf.shape(motif.view)[0])
+            return self.norm(tf.nn.relu(peaks))
 
         positions = tf.reshape(
             self.cast(self.rows)[:, None] + self.cast(self.columns), [self.patch_count, -1]
         )
+        pixel_gain, action_gain = self.gains
         x = tf.nn.relu(
-            self.pixels(self._surroundings(motif.view, frames, spots))
+            pixel_gain * self.pixels(self._surroundings(motif.view, frames, spots))
             + self.features(features)
-            + tf.gather(self.actions(motif.actions), frames)
+            + tf.gather(action_gain * self.actions(motif.actions), frames)
             + tf.gather(positions, spots)
         )
         for hidden, hearsay in zip(self.hidden, self.hearsay, strict=True):
-            x += tf.nn.relu(hidden(x) + tf.gather(hearsay(largest(x)), frames))
+            read = self.norm(x)
+            x += tf.nn.relu(hidden(read) + tf.gather(hearsay(largest(read)), frames))
+        x = self.norm(x)
         return x, largest(x)
 
     def _surroundings(self, view: Tensor, frames: Tensor, spots: Tensor) -> Tensor:
