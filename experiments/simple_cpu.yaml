@@ -11,9 +11,10 @@ loop:
   real_steps_per_iteration: 10_000
   model_updates: 500
   model_update_multipliers: {1: 3, -1: 2}
-  dream_rollouts: 60
+  dream_rollouts: 150
   dream_batch_size: 64
   dream_horizon: 16
+  min_share_before_rewards: 0.25
   exploration: {random_steps: 10_000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
 
 world_model:

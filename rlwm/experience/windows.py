@@ -24,6 +24,12 @@ def in_form(reward: Array, form: RewardForm) -> Array:
             return reward.copy()
 
 
+def topped_up(anchors: Array, rare: Array, share: float) -> Array:
+    """`anchors` [N], and repeats of the `rare` ones among them until those make up `share`."""
+    missing = round((share * len(anchors) - len(rare)) / (1 - share)) if len(rare) else 0
+    return np.concatenate([anchors, np.resize(rare, max(missing, 0))])
+
+
 @dataclass(frozen=True)
 class Signals:
     """How what happened in the game becomes what models and agents learn from."""
@@ -61,6 +67,15 @@ class WindowSource:
             usable &= (store.following[later] != later) & inside[store.following[later]]
             later = store.following[later]
         return np.flatnonzero(usable)
+
+    def before_rewards(self, anchors: Array, steps: int) -> Array:
+        """Those of `anchors` whose episode pays or takes a reward within `steps` steps."""
+        store, later = self.store, anchors
+        near = np.zeros(len(anchors), bool)
+        for _ in range(steps):
+            later, earlier = store.following[later], later
+            near |= (later != earlier) & (store.rows["reward"][later] != 0)
+        return anchors[near]
 
     def frame_numbers(self, anchors: Array, targets: int) -> tuple[Array, Array]:
         """The frames of each window, [B, context + targets], and which of them are valid."""

@@ -64,6 +64,9 @@ class LoopConfig(Settings):
     """Dreams start from real frames of all iterations, or of the latest only."""
     dream_opening: bool = False
     """One dream in each batch starts at the beginning of a game."""
+    min_share_before_rewards: float = Field(default=0.0, ge=0, lt=1)
+    """Frames at most `dream_horizon` steps before a reward make up at least this share of what the
+    model is fitted on, and of the dreams' starts. Otherwise very rare rewards may go unlearned."""
     model_update_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)
     """Scales the fitting in single iterations, counted from 1; -1 is the last."""
     dream_rollout_multipliers: dict[int, NonNegativeFloat] = Field(default_factory=dict)

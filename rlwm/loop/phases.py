@@ -16,6 +16,7 @@ from rlwm.core.types import Array, Metrics, Trajectory, Windows
 from rlwm.experience.footage import TrainingFootage
 from rlwm.experience.shards import shard_path, write_shard
 from rlwm.experience.split import Part
+from rlwm.experience.windows import topped_up
 from rlwm.loop.fit_budget import FitBudget, check_watched_term, fit_budget
 from rlwm.loop.recording import real_trajectory
 from rlwm.loop.session import Session
@@ -184,7 +185,9 @@ def _training_anchors(session: Session) -> Array:
             "Every stored step is held out, so there is none to learn from. "
             "Raise loop.real_steps_per_iteration, or lower experience.held_out_share."
         )
-    return anchors
+    loop = session.experiment.loop
+    eventful = session.experience.before_rewards(anchors, loop.dream_horizon)
+    return topped_up(anchors, eventful, loop.min_share_before_rewards)
 
 
 def _sample(session: Session, anchors: Array, count: int, place: tuple[int | str, ...]) -> Windows:

@@ -12,7 +12,7 @@ from rlwm.experience.pieces import ROW, into_pieces
 from rlwm.experience.shards import read_shard, write_shard
 from rlwm.experience.split import Part, parts
 from rlwm.experience.store import Store
-from rlwm.experience.windows import FrameSource, Signals, WindowSource, in_form
+from rlwm.experience.windows import FrameSource, Signals, WindowSource, in_form, topped_up
 
 ENV, EPISODE, STEP, ACTION = range(4)
 NOTHING_HELD_OUT = ExperienceConfig(held_out_share=0)
@@ -192,3 +192,20 @@ def test_a_shard_comes_back_whole_or_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
         read_shard(path)
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1, [2]), (2, [1, 2]), (9, [0, 1, 2])])
+def test_frames_before_a_reward_are_of_its_own_episode(steps, expected):
+    source = filled([[4, 5], [6]])
+    frames = source.encodings()
+    source.store.rows["reward"] = -1.0 * (frames[:, [EPISODE, STEP]] == [1, 3]).all(1)
+    found = frames[source.before_rewards(source.anchors(Part.TRAINING), steps)]
+    assert found[:, :ACTION].tolist() == [[0, 1, step] for step in expected]
+
+
+@pytest.mark.parametrize(
+    ("rare", "share", "repeats"),
+    [([1, 4], 0.6, [1, 4, 1, 4]), ([1, 4], 0.25, []), ([1, 4], 0, []), ([], 0.5, [])],
+)
+def test_rare_frames_are_repeated_up_to_their_share(rare, share, repeats):
+    assert topped_up(np.arange(6), np.array(rare, int), share).tolist() == [*range(6), *repeats]
