@@ -146,7 +146,7 @@ def _sweep_runs(folder: Path) -> list[FoundRun]:
 
 
 def _result(run: RunFolder, path: Path) -> Result:
-    config, record, scores = run.config_data, run.record, run.scores or {}
+    config, record, scores = _settings(run), run.record, run.scores or {}
     settings = flattened(config) | {"real_steps": scores["real_steps"]}
     cpu_seconds = record.get("cpu_seconds")
     return Result(
@@ -162,6 +162,14 @@ def _result(run: RunFolder, path: Path) -> Result:
         revision=_text(record.get("revision")),
         curves={kind: _curve(run.metrics, key) for kind, key in _CURVE_KEYS.items()},
     )
+
+
+def _settings(run: RunFolder) -> dict[str, Any]:
+    """Loading fills in the settings that were added since the folder was written."""
+    try:
+        return run.config().model_dump(mode="json")
+    except InputError:  # It names outside code, say. Its scores can be reported all the same.
+        return run.config_data
 
 
 def _curve(metrics: Sequence[Mapping[str, Any]], key: str) -> list[Point]:

@@ -49,6 +49,14 @@ def test_seeds_are_pooled_and_their_curves_are_written(make_run, report, tmp_pat
     assert points == [("real_steps", 100_000, 0.25), ("cpu_seconds", 120, 0.25)]
 
 
+def test_a_run_from_before_a_setting_existed_pools_with_its_default(make_run, report):
+    older, _ = make_run("runs/a"), make_run("runs/b", 1, "seed=1")
+    text, line = (older / "config.yaml").read_text(), "  min_share_before_rewards: 0.0\n"
+    assert line in text
+    (older / "config.yaml").write_text(text.replace(line, ""))
+    assert list(report(older.parent)["methods"]) == ["runs"]
+
+
 def test_other_settings_make_another_method(make_run, report):
     runs = make_run("a"), make_run("b", 1, "seed=1", "loop.dream_horizon=5")
     assert list(report(runs[0].parent)["methods"]) == [
