@@ -95,6 +95,16 @@ def test_the_table_of_games_is_that_of_the_kept_results():
     assert table("docs/benchmarks.md", "`env.game`") == expected
 
 
+def test_the_scores_of_simple_cpu_are_those_of_the_kept_results():
+    expected = []
+    for run in map(RunFolder, sorted((ROOT / "results" / "simple_cpu").iterdir())):
+        game, scores = run.scores["game"], run.scores["scores"]
+        error = np.std(scores, ddof=1) / len(scores) ** 0.5
+        minutes = run.record["cpu_seconds"] / 60
+        expected.append([f"`{game}`", f"{figure(np.mean(scores))} ± {error:.1f}", f"{minutes:.1f}"])
+    assert [[*row[:2], row[-1]] for row in table("docs/pixel-model.md", "Game")] == expected
+
+
 def test_the_table_of_ablations_is_that_of_the_kept_results():
     kept = {
         f"`{path.name}`": [figure(RunFolder(run).scores["mean"]) for run in sorted(path.iterdir())]
