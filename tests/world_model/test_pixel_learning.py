@@ -89,9 +89,11 @@ def test_mixed_precision_and_xla_learn_the_game_too(options):
     assert keras.config.dtype_policy().name == "float32"  # The agent is built after the model.
 
 
-def test_a_painter_that_skips_still_patches_learns_the_game():
+@pytest.mark.parametrize("normalize", [False, True])
+def test_a_painter_that_skips_still_patches_learns_the_game(normalize):
     game = SpriteGame(CELLS, cell_pixels=1)
-    assert_dreams_the_game(trained(game, PAINTED, 400), game)
+    settings = overlay(PAINTED, {"painter": {"normalize": normalize}})
+    assert_dreams_the_game(trained(game, settings, 400), game)
 
 
 @pytest.mark.slow
