@@ -41,7 +41,7 @@ def inspect(
     as_json: AsJson = False,
     allow_plugins: AllowPlugins = False,
 ) -> None:
-    """Test a run's world model on held-out experience, say what is wrong, and film its dream."""
+    """Say what a run's world model gets wrong. Tests it on held-out play and films its dream."""
     from rlwm.api import checked_folder, load
     from rlwm.core.files import write_json
 

@@ -48,7 +48,7 @@ def _rlwm(
         typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
-    """Reinforcement learning with world models. To see it work: rlwm train smoke
+    """Reinforcement learning with world models. To see it work: rlwm train quickstart
 
     Results go to stdout and progress to stderr. Exit status: 0 done, 2 bad input, 1 failure while
     running, 130 interrupted.

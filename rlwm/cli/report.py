@@ -57,7 +57,10 @@ def report(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare methods: human-normalised aggregates with intervals, beside published results."""
+    """Compare methods with each other and with published results.
+
+    Gives human-normalised aggregates with intervals.
+    """
     from rlwm.evaluation.references import PUBLICATIONS
     from rlwm.evaluation.report.analysis import analyze
     from rlwm.evaluation.report.summary import summary

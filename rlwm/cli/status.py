@@ -19,7 +19,7 @@ def status(
     ],
     as_json: AsJson = False,
 ) -> None:
-    """Show each run's state, progress and latest score, and why any failed."""
+    """Show each run's state, progress and latest score. A failed run shows its cause."""
     from rlwm.cluster.status import read_status
     from rlwm.loop.layers import local_folder
 

@@ -116,7 +116,7 @@ def play_episodes(
     with contextlib.ExitStack() as stack:
         episodes = progress.task("Evaluating", len(numbers), "episodes", steady=False)
         advance = stack.enter_context(episodes)
-        count_steps = stack.enter_context(progress.task("Playing them", None, "steps"))
+        count_steps = stack.enter_context(progress.task("Evaluation so far", None, "steps"))
         # The emulator releases the interpreter lock. Other envs may not be safe in threads.
         threaded = config.game is not None and runtime.threads() > 1
         each = stack.enter_context(ThreadPoolExecutor(runtime.threads())).map if threaded else map

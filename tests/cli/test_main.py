@@ -46,6 +46,12 @@ def test_every_command_has_help(capsys, command):
     assert f"Usage: rlwm {command}" in capsys.readouterr().out
 
 
+def test_the_list_of_commands_cuts_no_summary_short(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert main(["--help"]) == 0
+    assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
+
+
 def test_a_dry_run_prints_the_config_on_stdout_and_costs_on_stderr(capsys):
     assert main(["train", "smoke", "seed=4", "--dry-run"]) == 0
     output = capsys.readouterr()
