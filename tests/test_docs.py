@@ -12,7 +12,7 @@ import pytest
 
 import rlwm
 from rlwm.cli.main import main
-from rlwm.evaluation.references import published_score, reference_scores
+from rlwm.evaluation.references import human_normalized, published_score, reference_scores
 from rlwm.loop.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -75,24 +75,45 @@ def table(page, first_cell):
     return [line.strip("| ").split(" | ") for line in text.splitlines()[2:]]
 
 
+def signed(number):
+    return number.replace("-", "\N{MINUS SIGN}")
+
+
 def figure(score):
-    return f"{score:,.0f}" if score >= 500 else f"{score:.1f}".replace("-", "\N{MINUS SIGN}")
+    return f"{score:,.0f}" if score >= 500 else signed(f"{score:.1f}")
 
 
-def test_the_table_of_games_is_that_of_the_kept_results():
+def other_scores(game):
+    """Those of random play, the best constant action, SimPLe and IRIS."""
     with (ROOT / "results" / "constant_action.csv").open() as file:
         constant = {row["game"]: float(row["score"]) for row in csv.DictReader(file)}
+    published = [published_score(method, game) for method in ("SimPLe", "IRIS")]
+    return [reference_scores(game).random, constant[game], *published]
+
+
+def test_the_table_of_tuning_games_is_that_of_the_kept_results():
     expected = []
     for second in sorted((ROOT / "results" / "atari100k_seed6").iterdir()):
         game = second.name.removesuffix("-seed6")
         runs = [RunFolder(ROOT / "results" / "atari100k" / f"{game}-seed5"), RunFolder(second)]
         means = [run.scores["mean"] for run in runs]
-        others = [published_score(method, game) for method in ("SimPLe", "IRIS")]
-        scores = [*means, np.mean(means), reference_scores(game).random, constant[game], *others]
+        scores = [*means, np.mean(means), *other_scores(game)]
         minutes = ", ".join(f"{run.record['cpu_seconds'] / 60:.1f}" for run in runs)
         expected.append([f"`{game}`", *map(figure, scores), minutes])
     assert len(expected) == 8
-    assert table("docs/benchmarks.md", "`env.game`") == expected
+    assert table("docs/benchmarks.md", "Tuning game") == expected
+
+
+def test_the_table_of_other_games_is_that_of_the_kept_results():
+    tuning_games = [row[0] for row in table("docs/benchmarks.md", "Tuning game")]
+    expected = []
+    for run in map(RunFolder, sorted((ROOT / "results" / "atari100k").iterdir())):
+        game, score = run.scores["game"], run.scores["mean"]
+        if f"`{game}`" not in tuning_games:
+            scores = map(figure, [score, *other_scores(game)])
+            normalized, minutes = human_normalized(game, score), run.record["cpu_seconds"] / 60
+            expected.append([f"`{game}`", *scores, signed(f"{normalized:.3f}"), f"{minutes:.1f}"])
+    assert table("docs/benchmarks.md", "Other game") == expected
 
 
 def test_the_scores_of_simple_cpu_are_those_of_the_kept_results():
