@@ -11,7 +11,7 @@ from rlwm.evaluation.diagnostics.returns import PolicyReturns
 from rlwm.evaluation.diagnostics.vectors import VectorErrors
 
 _FIRST_STEPS = 4
-_POOR = 0.5  # A precision, a recall or a share of objects below this is a fault.
+_POOR = 0.5  # A precision, a recall, or a share of objects or of motion below this is a fault.
 _ENOUGH_EVENTS = 5
 _AS_BAD_AS_COPYING = 0.9
 _FROZEN = 0.1
@@ -93,6 +93,13 @@ def _about_objects(frames: FrameErrors) -> Iterator[Finding]:
             f"in place. {'They vanish or freeze' if gone else 'The dream goes its own way'}.",
         )
         return
+    motion = average(frames.motion)
+    if motion is not None and motion < _POOR:
+        yield Finding(
+            "lacks_motion",
+            f"The dream moves too little: {motion:.0%} as many pixels change in a step as in the "
+            "game. It may leave out scrolling or animation.",
+        )
 
 
 def _about_actions(actions: ActionDependence) -> Iterator[Finding]:

@@ -1,11 +1,14 @@
 import json
 import shutil
+from dataclasses import fields
 
 import pytest
 from PIL import Image
 
 import rlwm
 from rlwm.cli.main import main
+from rlwm.evaluation.diagnostics.findings import _about_frames
+from rlwm.evaluation.diagnostics.open_loop import FrameErrors
 from rlwm.loop.loading import dump_experiment, load_experiment
 from tests.evaluation.exact_catch import EXPERIMENT, with_fault
 
@@ -37,13 +40,20 @@ def test_a_perfect_model_has_no_fault(exact_run):
         ("always_catches", "optimistic_dream", "too kind", {"invents_rewards"}),
         ("endless", "misses_ends", "misses most episode ends", set()),
         ("fades", "loses_objects", "loses moving objects after 3 steps", set()),
-        ("blind", "state_lacks_objects", "draws only 0%", {"ignores_actions"}),
+        ("blind", "state_lacks_objects", "draws only 0%", {"ignores_actions", "lacks_motion"}),
     ],
 )
 def test_each_fault_is_named(fault, kind, words, may_follow, exact_run, tmp_path):
     _, faults = inspect(with_fault(exact_run, fault, tmp_path / "run"))
     assert words in faults[kind]
     assert set(faults) <= {kind, *may_follow}
+
+
+@pytest.mark.parametrize(("motion", "kinds"), [(0.4, ["lacks_motion"]), (0.6, [])])
+def test_a_dream_that_keeps_its_objects_may_still_move_too_little(motion, kinds):
+    curves = {field.name: [0.9] for field in fields(FrameErrors)}
+    frames = FrameErrors(**curves | {"moving_pixel_error": [0.1], "motion": [motion]})
+    assert [finding.kind for finding in _about_frames(frames)] == kinds
 
 
 def test_an_expected_reward_counts_as_its_nearest_class(exact_run, tmp_path):
