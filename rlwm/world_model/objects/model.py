@@ -44,6 +44,7 @@ class ObjectModel:
         config.check(env_spec)
         self.config, self.network = config, ObjectNetwork(config, env_spec)
         self.encoding_version = self.ending_lead = self._surveyed_frames = 0
+        self._has_warned = False
         size = layout.feature_size(config.slots, env_spec.action_count)
         self.feature_spec = tf.TensorSpec([size], tf.float32)
         self._screen = np.array(env_spec.observation_shape[1::-1], np.float32)
@@ -73,7 +74,8 @@ class ObjectModel:
         found = len(self.scene.slots.kind)
         if found > known:
             log.info("Following %d objects.", found)
-        if not found or unexplained > _RESTLESS_SCREEN:
+        if (not found or unexplained > _RESTLESS_SCREEN) and not self._has_warned:
+            self._has_warned = True
             log.warning(
                 "The objects model cannot split this screen into objects: beside the %d that it "
                 "found, %.0f%% of the screen changes in a step. Training goes on, but for a 3-D "

@@ -246,11 +246,12 @@ def test_a_3d_view_gets_the_warning_and_shimmering_water_does_not(game, warns, c
     assert ("world_model.name=pixel" in caplog.text) == warns
 
 
-def test_a_screen_without_objects_warns_and_still_dreams(caplog):
+def test_a_screen_without_objects_warns_once_and_still_dreams(caplog):
     stripes = [np.roll(np.arange(64, dtype=np.uint8) // 8 * 30, t) for t in range(100)]
     film = Film(np.array(stripes)[:, :, None, None].repeat(64, 2), np.zeros(100, int))
-    model = prepared(SPEC, film)
-    assert "world_model.name=pixel" in caplog.text
+    model = prepared(SPEC, Film(film.frames[:50], film.actions[:50]))
+    model.prepare(film)
+    assert (model.encoding_version, caplog.text.count("world_model.name=pixel")) == (2, 1)
     action = np.zeros(2, np.int32)
     encodings = model.encode(film.frames[:2], None)
     state = model.observe(model.initial_state(2), encodings, action, np.ones(2, bool))
