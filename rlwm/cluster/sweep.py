@@ -26,7 +26,8 @@ def run_sweep(
 ) -> list[str]:
     """Returns the names of the runs that failed. One failure does not stop the others."""
     folder, waiting = SweepFolder(out), unfinished(runs, out)
-    log.info("%d of %d runs are finished.", len(runs) - len(waiting), len(runs))
+    finished = len(runs) - len(waiting)
+    log.info("%d of %d runs are finished.", finished, len(runs))
     if not waiting:
         if not folder.exists:
             folder.record_plan(runs)
@@ -44,7 +45,7 @@ def run_sweep(
             storage.shared_folder(out) as marker,
             folder.locked(),
             contextlib.closing(run_tasks.outcomes(assignments, marker)) as outcomes,
-            progress.task("Sweep", len(runs), "runs", len(runs) - len(waiting)) as advance,
+            progress.task("Sweep", len(runs), "runs", finished, steady=False) as advance,
         ):
             folder.record_plan(runs)
             log.info("Each run logs to %s. `rlwm status` shows them all.", folder.log_file("NAME"))

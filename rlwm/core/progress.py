@@ -37,7 +37,7 @@ def task(
 
     def advance(n: int) -> None:
         work.done += int(n)
-        if time.monotonic() - work.last_shown >= shown_on.interval:
+        if work.done != total and time.monotonic() - work.last_shown >= shown_on.interval:
             work.last_shown = time.monotonic()
             shown_on.update(work)
 

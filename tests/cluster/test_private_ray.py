@@ -67,7 +67,9 @@ def test_ctrl_c_leaves_nothing_and_the_same_command_redoes_only_what_is_unfinish
     assert "Resuming" in sturdy_log
 
     (project.traps / "broken").unlink()
-    assert "2 done" in project.rlwm(*sweep).stdout
+    last = project.rlwm(*sweep)
+    assert "2 done" in last.stdout
+    assert "Sweep: 2/2 runs, took" in last.stderr  # Runs overlap, so a rate would mislead.
     assert (project.path / "out/sturdy.log").read_text() == sturdy_log
     assert "Starting a private Ray" not in project.rlwm(*sweep).stderr
     assert not list((project.path / "home").glob("*ray*"))

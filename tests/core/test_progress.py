@@ -37,6 +37,15 @@ def test_unsteady_work_promises_no_time(monkeypatch, capsys):
     ]
 
 
+def test_finished_work_is_announced_once(monkeypatch, capsys):
+    now = 0.0
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    with progress.display(), progress.task("Dreaming", 40, "steps") as advance:
+        now = 20.0
+        advance(40)
+    assert capsys.readouterr().err == "Dreaming: 40/40 steps, 2/s, took 20 s\n"
+
+
 def test_nothing_shows_outside_a_display(capsys):
     with progress.task("Dreaming", 1, "steps") as advance:
         advance(1)
