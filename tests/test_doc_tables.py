@@ -35,6 +35,28 @@ def other_scores(game):
     return [reference_scores(game).random, constant[game], *published]
 
 
+def aggregates(capsys, *options):
+    """What `rlwm report` makes of the kept Atari 100k runs, and of published ones, by method."""
+    assert main(["report", f"rlwm={ROOT / 'results' / 'atari100k'}", "--json", *options]) == 0
+    report = json.loads(capsys.readouterr().out)
+    return len(report["games"]), report["methods"] | report["published"]
+
+
+def test_the_readmes_table_is_that_of_the_kept_results(capsys):
+    def cells(method):
+        values = [method[name]["value"] for name in ("mean", "median", "iqm")]
+        return ["\N{EN DASH}" if value is None else f"{value:.3f}" for value in values]
+
+    tuning_games = ",".join(row[0].strip("`") for row in table("docs/benchmarks.md", "Tuning game"))
+    games, whole = aggregates(capsys)
+    other_games, untuned = aggregates(capsys, "--exclude-games", tuning_games)
+    assert (games, other_games) == (26, 18)
+    rows = {row[0].split()[0].strip("*"): row[1:] for row in table("README.md", "Atari 100k")}
+    expected = {name: [*cells(whole[name]), " / ".join(cells(untuned[name]))] for name in whole}
+    assert {name: [*row[:3], row[4]] for name, row in rows.items()} == expected
+    assert f"{whole['rlwm']['cpu_seconds'] / 60:.0f} minutes" in rows["rlwm"][3]
+
+
 def test_the_table_of_tuning_games_is_that_of_the_kept_results():
     expected = []
     for second in sorted((ROOT / "results" / "atari100k_seed6").iterdir()):
