@@ -196,6 +196,16 @@ class Experiment(Settings):
         return self
 
     @model_validator(mode="after")
+    def _xla_can_compile_the_model(self) -> Self:
+        model = self.world_model
+        if self.runtime.xla and isinstance(model, PixelConfig) and model.follower.units:
+            raise ValueError(
+                "XLA cannot compile the pixel model's follower, whose work varies in size. "
+                "Set runtime.xla=false, or world_model.follower.units=0."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _agent_has_something_to_learn_from(self) -> Self:
         if self.world_model.name != MODEL_FREE:
             return self

@@ -112,6 +112,7 @@ def test_what_cannot_work_is_refused(run, command, message, capsys):
         ("cartpole evaluation.dream_video=true", "evaluation.dream_video=false"),
         ("cartpole agent.random_shift=2", "agent.random_shift=0"),
         ("cartpole agent.encoder=shared", "agent.encoder=own"),
+        ("simple_cpu runtime.xla=true", "world_model.follower.units=0"),
     ],
 )
 def test_a_wrong_pairing_exits_2_and_says_what_works(arguments, remedy, dry_run, tmp_path, capsys):

@@ -67,6 +67,7 @@ VARIANTS = {
             "backbone": {"patch": 4, "channels": 8, "down_blocks": 1},
             "pixels": {"levels": 2, "palette": True, "background": True, "change_gate": True},
             "painter": {"layers": 2, "units": 16, "reach": 1, "skip_below": 0.05},
+            "follower": {"units": 16, "sight": 2, "jump": 3},
             "latent": {"kind": "decomposed_vq", "size": 4, "posterior_channels": [4]},
             "heads": {"pooling": "mean"},
             "training": {"optimizer": {"learning_rate": 0.01}, "schedule": {"factors": "constant"}},

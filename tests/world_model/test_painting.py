@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from rlwm.core.types import Clip
+from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel import survey
 from rlwm.world_model.pixel.canvas import Canvas
 from rlwm.world_model.pixel.config import PainterConfig, PixelConfig, PixelsConfig
@@ -16,6 +17,7 @@ from rlwm.world_model.pixel.patches import from_patches, neighbours, to_patches
 from rlwm.world_model.pixel.scenery import Scenery
 
 RED, GREEN, BLUE, SKY = (200, 0, 0), (0, 200, 0), (0, 0, 200), (90, 90, 140)
+NOISE = Noise(tf.constant([0, 0]))
 
 
 class Film:
@@ -129,12 +131,12 @@ def test_the_true_next_frame_adds_patches_but_tells_the_others_nothing(normalize
     features = tf.reshape(tf.one_hot([0, 1, 2], 4), [1, 1, 3, 4])
     motif = Motif(features, 9 * features, tf.ones([1, 1]), pixels(0, 0, 0))
 
-    untrained, (nothing,) = painter.paint(motif, None)
+    untrained, (nothing,) = painter.paint(motif, None, NOISE)
     assert not np.any(untrained.frame()) and not np.any(nothing)
 
     painter.selector.kernel.assign([[9.0], [0], [0], [0]])
-    dreamed, dreamed_summary = painter.paint(motif, None)
-    practised, practised_summary = painter.paint(motif, pixels(0, 0, 255))
+    dreamed, dreamed_summary = painter.paint(motif, None, NOISE)
+    practised, practised_summary = painter.paint(motif, pixels(0, 0, 255), NOISE)
     assert practised.selection.places.numpy().tolist() == [0, 2]
     np.testing.assert_allclose(practised.value_logits[:1], dreamed.value_logits, atol=1e-5)
     np.testing.assert_allclose(practised_summary, dreamed_summary, atol=1e-5)

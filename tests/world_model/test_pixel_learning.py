@@ -103,3 +103,18 @@ def test_that_painter_and_a_codebook_work_in_mixed_precision_and_xla(options):
     runtime.start(RuntimeConfig(**options))
     latent = {"kind": "vq", "size": 1, "posterior_channels": [2], "use_share": 0.1}
     assert_dreams_the_game(trained(game, PAINTED | {"latent": latent}, 400), game)
+
+
+@pytest.mark.parametrize(
+    "precision", ["float32", pytest.param("mixed_float16", marks=pytest.mark.slow)]
+)
+def test_a_follower_keeps_exactly_one_sprite_though_its_path_is_a_coin_toss(precision):
+    game = SpriteGame(8, cell_pixels=1, windy=True)
+    runtime.start(RuntimeConfig(precision=precision))
+    follower = {"context": 2, "follower": {"units": 32, "sight": 2, "jump": 2}}
+    model = trained(game, PAINTED | follower, 400)
+    state = watch(model, np.stack([episode.frames[:2] for episode in game.episodes[:32]]))
+    imagine = runtime.compiled(model.imagine)
+    for row in range(2, 8):
+        state = imagine(state, np.full(32, STAY, np.int32), tf.constant([0, row])).state
+        assert np.nonzero(model.render(state))[1].tolist() == [row] * 32

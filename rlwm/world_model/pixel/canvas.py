@@ -13,7 +13,7 @@ class Canvas:
     """A frame has P patches of S values, each of V bytes."""
 
     def __init__(self, scenery: Scenery, shape: tuple[int, ...], side: int) -> None:
-        self.scenery, self._shape, self._side = scenery, shape, side
+        self.scenery, self.shape, self.side = scenery, shape, side
         self.grid = (-(-shape[0] // side), -(-shape[1] // side))
         self.patch_count = math.prod(self.grid)
         self.values_in_patch = side * side * shape[2] // scenery.value_width
@@ -22,11 +22,11 @@ class Canvas:
     def cut(self, frames: Tensor) -> Tensor:
         """[B, H, W, C] to [B * P, S, V]."""
         shape = (-1, self.values_in_patch, self.scenery.value_width)
-        return tf.reshape(to_patches(frames[:, None], self._side), shape)
+        return tf.reshape(to_patches(frames[:, None], self.side), shape)
 
     def join(self, patches: Tensor) -> Tensor:
         """The inverse of `cut`."""
-        return from_patches(patches, self._side, self._shape)
+        return from_patches(patches, self.side, self.shape)
 
     def background(self, places: Tensor) -> Tensor | None:
         """Behind these of a batch's patches, [N, S, V] uint8, if the scenery has one."""

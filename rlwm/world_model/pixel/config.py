@@ -96,6 +96,27 @@ class PainterConfig(Settings):
         return [(y, x) for y in steps for x in steps if y * y + x * x <= self.reach**2]
 
 
+class FollowerConfig(Settings):
+    """What follows small sprites, such as a ball, and draws each at one place."""
+
+    units: NonNegativeInt = 0
+    """The width of its layers; 0 follows nothing."""
+    sight: int = Field(default=7, ge=1, le=32)
+    """How far around a sprite it sees, in pixels."""
+    jump: int = Field(default=7, ge=1, le=32)
+    """How far a sprite can move in one step, in pixels along each axis."""
+    weight: PositiveFloat = 0.25
+    """The weight of its loss, which is a sum over the frame."""
+
+    @property
+    def pixels_seen(self) -> int:
+        return (2 * self.sight + 1) ** 2
+
+    @property
+    def jump_count(self) -> int:
+        return (2 * self.jump + 1) ** 2
+
+
 class ScheduledSamplingConfig(Settings):
     """How often training feeds the model its own frame in place of the true one."""
 
@@ -128,6 +149,7 @@ class PixelConfig(WorldModelConfig):
     backbone: BackboneConfig = BackboneConfig()
     pixels: PixelsConfig = PixelsConfig()
     painter: PainterConfig = PainterConfig()
+    follower: FollowerConfig = FollowerConfig()
     heads: HeadsConfig = HeadsConfig()
     latent: LatentConfig = LatentConfig()
     scheduled_sampling: ScheduledSamplingConfig = ScheduledSamplingConfig()
@@ -147,6 +169,16 @@ class PixelConfig(WorldModelConfig):
             raise ValueError(
                 f"input_actions={self.input_actions} is more than the {self.frames_read} frames "
                 "that a prediction reads. Lower it, or raise input_frames or context."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _follower_can_see_motion(self) -> Self:
+        if self.follower.units and not (self.pixels.background and self.frames_read > 1):
+            raise ValueError(
+                "The follower finds sprites by comparing two frames and the background. Set "
+                "pixels.background=true with context and input_frames of 2 or more, "
+                "or set follower.units=0."
             )
         return self
 

@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from rlwm.world_model.pixel.config import PixelConfig
 
 POSTERIOR_KERNEL, POSTERIOR_STRIDE, POOLING_HEADS = 8, 4, 4
+MARK_RADIUS = 2  # Within it there is one mark, and that mark's sprite is drawn.
 
 # Norms, activations, dropout and gradients keep about this many copies of a layer's output.
 _COPIES_KEPT = 4
 # If patches are skipped, how many are painted depends on the game. This is a guess.
 _PAINTED_SHARE = 0.1
+_MARKS = 16  # in a frame, likewise
 
 
 def pixel_cost(config: "PixelConfig", env: EnvSpec) -> Cost:
@@ -88,7 +90,24 @@ def _painter(config: "PixelConfig", env: EnvSpec) -> list[Size]:
         ]
         width = units
     values = config.backbone.patch**2 * (1 if pixels.palette else env.observation_shape[-1])
-    return [*sizes, linear(width, values * (pixels.classes + pixels.change_gate), painted)]
+    logits = values * (pixels.classes + pixels.change_gate)
+    if config.follower.units:
+        births = linear(width, config.backbone.patch**2, painted)
+        sizes += [births, *_follower(config, env, logits // config.backbone.patch**2)]
+    return [*sizes, linear(width, logits, painted)]
+
+
+def _follower(config: "PixelConfig", env: EnvSpec, pixel_logits: int) -> list[Size]:
+    height, width, channels = env.observation_shape
+    units, jumps = config.follower.units, config.follower.jump_count
+    return [
+        linear(config.follower.pixels_seen * config.frames_read * channels, units, _MARKS),
+        linear(config.input_actions * env.action_count, units, bias=False),
+        Size((height + width + jumps + 1) * units),
+        *[linear(units, units, _MARKS)] * 3,
+        linear(units, jumps + 1, _MARKS),
+        linear(units, (2 * MARK_RADIUS + 1) ** 2 * pixel_logits, _MARKS),
+    ]
 
 
 def _prior(config: "PixelConfig", env: EnvSpec) -> list[Size]:

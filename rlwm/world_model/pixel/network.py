@@ -62,7 +62,7 @@ class PixelNetwork(Module):
         if self.latent is not None:
             code = self.latent.add_sampled(code, noise)
         features = self.backbone.decode(code, skips, action, None)
-        return self._read_out(inputs, view, code, features, None)
+        return self._read_out(inputs, view, code, features, None, noise)
 
     def practice(
         self, inputs: Inputs, truth: Windows, step: Tensor, noise: Noise
@@ -80,8 +80,10 @@ class PixelNetwork(Module):
             code, terms = self.latent.add_inferred(code, seen, action, counted, step, noise)
         features = self.backbone.decode(code, skips, action, noise)
         target = self.painter.canvas.cut(truth.encoding)
-        painting, outcome = self._read_out(inputs, view, code, features, target)
+        painting, outcome = self._read_out(inputs, view, code, features, target, noise)
         pixels = {"pixels": self.config.pixels.weight * painting.loss(target)}
+        if painting.mark_nats is not None:
+            pixels["marks"] = self.config.follower.weight * painting.mark_nats
         outcomes = outcome.losses(truth.reward, truth.continuation, self.config.heads)
         return painting, pixels | outcomes | terms
 
@@ -93,11 +95,20 @@ class PixelNetwork(Module):
         return self.actions(self._action_vectors(inputs)) * scale
 
     def _read_out(
-        self, inputs: Inputs, view: Tensor, code: Tensor, features: Tensor, target: Tensor | None
+        self,
+        inputs: Inputs,
+        view: Tensor,
+        code: Tensor,
+        features: Tensor,
+        target: Tensor | None,
+        noise: Noise,
     ) -> Prediction:
-        last = self.painter.canvas.cut(inputs.frames[:, -1])
-        motif = Motif(features, view, self._action_vectors(inputs), last)
-        painting, seen = self.painter.paint(motif, target)
+        cut = self.painter.canvas.cut
+        before = cut(inputs.frames[:, -2]) if self.config.follower.units else None
+        motif = Motif(
+            features, view, self._action_vectors(inputs), cut(inputs.frames[:, -1]), before
+        )
+        painting, seen = self.painter.paint(motif, target, noise)
         summary = [pooled(image, self.config.heads) for image in (code, features)]
         summary += [tf.cast(vector, tf.float32) for vector in seen]
         return Prediction(painting, self.head.predict(tf.concat(summary, -1)))

@@ -8,10 +8,13 @@ import tensorflow as tf
 
 from rlwm.core.types import Tensor
 from rlwm.world_model.layers import Module, dense, normalized
+from rlwm.world_model.noise import Noise
 from rlwm.world_model.pixel.canvas import Canvas
 from rlwm.world_model.pixel.config import PainterConfig, PixelConfig
 from rlwm.world_model.pixel.painting import Painting, Selection, changed_patches
 from rlwm.world_model.pixel.patches import neighbours
+from rlwm.world_model.pixel.sheet import index_in
+from rlwm.world_model.pixel.sprites import Course, Sprites
 
 # The selector reads only a few channels, so its logits would take many updates to spread out.
 # Until they do, a busy game has every patch painted.
@@ -27,6 +30,7 @@ class Motif(NamedTuple):
     view: Tensor  # [B, rows, columns, F], the network's input
     actions: Tensor  # [B, A]
     last: Tensor  # [B * P, S, V] uint8, the newest frame
+    before: Tensor | None = None  # the one before it, for a follower
 
 
 class Painter(Module):
@@ -49,14 +53,22 @@ class Painter(Module):
             width = painter.units
         self.values = dense(width, canvas.values_in_patch * config.pixels.classes)
         self.gate = dense(width, canvas.values_in_patch) if config.pixels.change_gate else None
+        self.sprites = None
+        if config.follower.units:
+            self.sprites = Sprites(config, canvas, width, action_width)
 
-    def paint(self, motif: Motif, target: Tensor | None) -> tuple[Painting, list[Tensor]]:
+    def paint(
+        self, motif: Motif, target: Tensor | None, noise: Noise
+    ) -> tuple[Painting, list[Tensor]]:
         """Also gives what its own layers saw, as [B, units], if it has any.
 
         In training, the patches that differ in `target` [B * P, S, V] are never skipped.
         """
         x = tf.reshape(motif.features, [-1, motif.features.shape[-1]])
-        selection, seen = self._select(x, motif.last, target), []
+        course = None
+        if self.sprites is not None:
+            course = self.sprites.foresee(motif.last, motif.before, motif.view, motif.actions)
+        selection, seen = self._select(x, motif.last, target, course), []
         if selection is not None:
             x = tf.gather(x, selection.places)
         if self.close_up is not None:
@@ -65,13 +77,26 @@ class Painter(Module):
         shape = (-1, self.canvas.values_in_patch, self.config.pixels.classes)
         values = tf.reshape(tf.cast(self.values(x), tf.float32), shape)
         changes = None if self.gate is None else tf.cast(self.gate(x), tf.float32)
-        return Painting(self.canvas, motif.last, values, changes, selection), seen
+        painting = Painting(self.canvas, motif.last, values, changes, selection)
+        if self.sprites is None or course is None:
+            return painting, seen
+        if target is None:
+            # Drawn for all patches, so that one dream's luck does not depend on another's sprites.
+            luck = noise.uniform([tf.shape(motif.last)[0], self.canvas.side**2])
+            luck = tf.gather(luck, painting.places)
+            return painting.stamped(self.sprites.dream(course, x, painting.places, luck)), seen
+        stamps, nats = self.sprites.practice(course, x, painting.places, motif.last, target)
+        return painting.stamped(stamps, nats), seen
 
-    def _select(self, features: Tensor, last: Tensor, target: Tensor | None) -> Selection | None:
+    def _select(
+        self, features: Tensor, last: Tensor, target: Tensor | None, course: Course | None
+    ) -> Selection | None:
         if self.selector is None:
             return None
         logits = _SELECTOR_GAIN * tf.cast(self.selector(features)[:, 0], tf.float32)
         foreseen = logits >= _logit(self.config.painter.skip_below)
+        if course is not None:
+            foreseen |= index_in(course.patches, tf.range(tf.size(logits))) >= 0
         wanted = foreseen if target is None else foreseen | changed_patches(last, target)
         places = tf.cast(tf.where(wanted)[:, 0], tf.int32)
         by_frame = tf.reshape(logits, [-1, self.canvas.patch_count])

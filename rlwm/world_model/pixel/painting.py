@@ -3,7 +3,7 @@
 Shapes: P patches in a frame, N painted patches in the batch, S values in a patch, V bytes a value.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -30,6 +30,21 @@ class Painting:
     value_logits: Tensor  # [N, S, classes] float32
     change_logits: Tensor | None  # [N, S] float32, if there is a gate
     selection: Selection | None  # None if every patch is painted
+    mark_nats: Tensor | None = None  # [B] of a follower's guesses, in training
+
+    @property
+    def places(self) -> Tensor:
+        """Of the painted patches, [N]."""
+        return tf.range(tf.shape(self.last)[0]) if self.selection is None else self.selection.places
+
+    def stamped(self, logits: Tensor, mark_nats: Tensor | None = None) -> "Painting":
+        """With `logits` [N, S, classes] added. If there is a gate, its logit comes first."""
+        changes = self.change_logits
+        if changes is not None:
+            gate, logits = tf.split(logits, [1, -1], -1)
+            changes += gate[..., 0]
+        values = self.value_logits + logits
+        return replace(self, value_logits=values, change_logits=changes, mark_nats=mark_nats)
 
     def frame(self) -> Tensor:
         """[B, H, W, C] uint8. The gate is asked first: many likely colours still mean a change."""
@@ -70,11 +85,8 @@ class Painting:
     def _painted(self, patches: Tensor) -> Tensor:
         return patches if self.selection is None else tf.gather(patches, self.selection.places)
 
-    def _places(self) -> Tensor:
-        return tf.range(tf.shape(self.last)[0]) if self.selection is None else self.selection.places
-
     def _background(self) -> Tensor | None:
-        return self.canvas.background(self._places())
+        return self.canvas.background(self.places)
 
     def _by_frame(self, nats: Tensor) -> Tensor:
         """[N, S] summed to [B]."""
