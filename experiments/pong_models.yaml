@@ -20,12 +20,6 @@ loop:
 
 experience: {held_out_share: 0.15, held_out_block: 64, held_out_gap: 4}
 
-# A follower would decide where sprites go, and leave the latents little to do.
-world_model:
-  painter: {skip_below: 0.05}
-  follower: {units: 0}
-  scheduled_sampling: {mode: never, steps: 4000}
-
 agent:
   encoder: own
 

@@ -11,7 +11,7 @@ loop:
   real_steps_per_iteration: 10_000
   model_updates: 500
   model_update_multipliers: {1: 3, -1: 2}
-  dream_rollouts: 100
+  dream_rollouts: 150
   dream_batch_size: 64
   dream_horizon: 16
   min_share_before_rewards: 0.25
@@ -32,10 +32,9 @@ world_model:
     change_weight: 2
     weight: 500
     loss_cutoff: 0
-  painter: {layers: 3, units: 256, reach: 3, normalize: true, skip_below: 0.004}
-  follower: {units: 128}
+  painter: {layers: 3, units: 256, reach: 3, normalize: true, skip_below: 0.05}
   heads: {units: 64, reward_weight: 8, rewarded_step_weight: 4}
-  scheduled_sampling: {mode: linear, steps: 6500}
+  scheduled_sampling: {mode: never}
   training:
     batch_size: 16
     updates_per_call: 20

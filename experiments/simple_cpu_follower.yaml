@@ -1,0 +1,11 @@
+# simple_cpu with a follower, which keeps small sprites in its dreams. See docs/pixel-model.md.
+extends: simple_cpu
+
+loop:
+  dream_rollouts: 100  # A dreamed step costs more.
+
+world_model:
+  follower: {units: 128}
+  # Low enough to paint the patch in which a ball is served.
+  painter: {skip_below: 0.004}
+  scheduled_sampling: {mode: linear, steps: 6500}
