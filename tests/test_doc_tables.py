@@ -106,3 +106,15 @@ def test_the_table_of_models_is_that_of_the_kept_results(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["notes"] == []
     rows = (tmp_path / "models.md").read_text().split("\n\n")[0].splitlines()
     assert set(rows) <= set((ROOT / "docs" / "models.md").read_text().splitlines())
+
+
+def test_the_tables_of_controls_are_those_of_the_kept_results():
+    def rows(folder):
+        for control in map(RunFolder, sorted((ROOT / "results" / folder).iterdir())):
+            own = RunFolder(ROOT / "results" / "atari100k" / control.path.name)
+            scores = [figure(run.scores["mean"]) for run in (own, control)]
+            minutes = f"{control.record['cpu_seconds'] / 60:.1f}"
+            yield [f"`{control.scores['game']}`", *scores, minutes]
+
+    assert table("docs/benchmarks.md", "Against no model") == list(rows("baseline_ppo"))
+    assert table("docs/benchmarks.md", "With sticky actions") == list(rows("sticky_actions"))

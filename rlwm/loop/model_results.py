@@ -22,11 +22,11 @@ def read_models(sources: Sequence[Source]) -> tuple[list[InspectedModel], list[N
                 models.append(model)
             else:
                 missing.append(path)
-    lacking = f"has no inspection of its latest model: {listed(missing)}."
+    lacking = f"an inspection of its latest model: {listed(missing)}."
     remedy = "Use `rlwm inspect RUN`, or train with evaluation.final_model_clips."
     if not models:
-        raise InputError(f"Each run {lacking} {remedy}")
-    left_out = [Note("uninspected_runs", f"What is left out {lacking} {remedy}")] if missing else []
+        raise InputError(f"No run has {lacking} {remedy}")
+    left_out = [Note("uninspected_runs", f"What is left out lacks {lacking} {remedy}")] if missing else []
     return models, [*left_out, *unlike_conditions(models)]
 
 
