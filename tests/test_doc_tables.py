@@ -82,14 +82,23 @@ def test_the_table_of_other_games_is_that_of_the_kept_results():
     assert table("docs/benchmarks.md", "Other game") == expected
 
 
+def score_and_minutes(path):
+    run = RunFolder(path)
+    scores, minutes = run.scores["scores"], run.record["cpu_seconds"] / 60
+    error = np.std(scores, ddof=1) / len(scores) ** 0.5
+    return [f"{figure(np.mean(scores))} ± {error:.1f}", f"{minutes:.1f}"]
+
+
 def test_the_scores_of_simple_cpu_are_those_of_the_kept_results():
-    expected = []
-    for run in map(RunFolder, sorted((ROOT / "results" / "simple_cpu").iterdir())):
-        game, scores = run.scores["game"], run.scores["scores"]
-        error = np.std(scores, ddof=1) / len(scores) ** 0.5
-        minutes = run.record["cpu_seconds"] / 60
-        expected.append([f"`{game}`", f"{figure(np.mean(scores))} ± {error:.1f}", f"{minutes:.1f}"])
+    runs = sorted((ROOT / "results" / "simple_cpu").iterdir())
+    expected = [[f"`{RunFolder(run).scores['game']}`", *score_and_minutes(run)] for run in runs]
     assert [[*row[:2], row[-1]] for row in table("docs/pixel-model.md", "Game")] == expected
+
+
+def test_the_scores_with_and_without_a_follower_are_those_of_the_kept_results():
+    presets = sorted((ROOT / "results" / "follower").iterdir())
+    expected = [[f"`{path.name}`", *score_and_minutes(path / "pong-seed0")] for path in presets]
+    assert [row[:3] for row in table("docs/pixel-model.md", "Preset, on Pong")] == expected
 
 
 def test_the_table_of_ablations_is_that_of_the_kept_results():
