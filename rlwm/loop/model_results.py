@@ -22,11 +22,13 @@ def read_models(sources: Sequence[Source]) -> tuple[list[InspectedModel], list[N
                 models.append(model)
             else:
                 missing.append(path)
-    lacking = f"an inspection of its latest model: {listed(missing)}."
-    remedy = "Use `rlwm inspect RUN`, or train with evaluation.final_model_clips."
+    lacking = (
+        f"an inspection of its latest model: {listed(missing)}. "
+        "Use `rlwm inspect RUN`, or train with evaluation.final_model_clips."
+    )
     if not models:
-        raise InputError(f"No run has {lacking} {remedy}")
-    left_out = [Note("uninspected_runs", f"What is left out lacks {lacking} {remedy}")] if missing else []
+        raise InputError(f"No run has {lacking}")
+    left_out = [Note("uninspected_runs", f"What is left out lacks {lacking}")] if missing else []
     return models, [*left_out, *unlike_conditions(models)]
 
 
