@@ -2,10 +2,10 @@
 extends: simple_cpu
 
 loop:
-  dream_rollouts: 100  # A dreamed step costs more.
+  model_updates: 1200
 
 world_model:
   follower: {units: 128}
   # Low enough to paint the patch in which a ball is served.
   painter: {skip_below: 0.004}
-  scheduled_sampling: {mode: linear, steps: 6500}
+  scheduled_sampling: {mode: linear, steps: 15_600}  # All of the run's updates.

@@ -96,9 +96,9 @@ def test_the_scores_of_simple_cpu_are_those_of_the_kept_results():
 
 
 def test_the_scores_with_and_without_a_follower_are_those_of_the_kept_results():
-    presets = sorted((ROOT / "results" / "follower").iterdir())
-    expected = [[f"`{path.name}`", *score_and_minutes(path / "pong-seed0")] for path in presets]
-    assert [row[:3] for row in table("docs/pixel-model.md", "Preset, on Pong")] == expected
+    variants = sorted((ROOT / "results" / "follower").iterdir())
+    expected = [[f"`{path.name}`", *score_and_minutes(path / "pong-seed0")] for path in variants]
+    assert [row[:3] for row in table("docs/pixel-model.md", "Variant, on Pong")] == expected
 
 
 def test_the_table_of_ablations_is_that_of_the_kept_results():

@@ -20,9 +20,9 @@ loop:
   real_steps: 100000
   real_steps_per_iteration: 10000
   real_rollout_steps: null
-  model_updates: 500
+  model_updates: 1200
   model_cpu_seconds: null
-  dream_rollouts: 100
+  dream_rollouts: 150
   dream_batch_size: 64
   dream_horizon: 16
   dream_starts: all
@@ -152,7 +152,7 @@ world_model:
       dropout: 0.1
   scheduled_sampling:
     mode: linear
-    steps: 6500
+    steps: 15600
 agent:
   name: ppo
   gamma: 0.98
