@@ -34,7 +34,10 @@ def imagine_rollout(
     actions: int,
     with_bonus: bool = True,
 ) -> Trajectory:
-    """`horizon` steps of the agent in the dream, from real `starts`. A pure tensor function."""
+    """`horizon` steps of the agent in the dream, from real `starts`. A pure tensor function.
+
+    Without `with_bonus`, rewards and endings are the game's, and not those that a learner is given.
+    """
     state, size = observed_state(model, starts), starts.action.shape[0]
     seeds = tf.random.experimental.stateless_split(seed, horizon + 1)
     noise = uniform([horizon, size, actions], seeds[horizon])
@@ -45,7 +48,8 @@ def imagine_rollout(
         action, log_prob = agent.act(features, noise[t], tf.constant(1.0))
         after = model.imagine(state, action, seeds[t])
         reward = after.learning_reward if with_bonus else after.reward
-        record = (features, action, log_prob, reward, after.continuation)
+        goes_on = after.learning_continuation if with_bonus else after.continuation
+        record = (features, action, log_prob, reward, goes_on)
         return t + 1, after.state, [tape.write(t, x) for tape, x in zip(tapes, record, strict=True)]
 
     _, state, tapes = tf.while_loop(
@@ -98,7 +102,8 @@ class SimulatedEnv:
     def step(self, actions: Array) -> Step:
         actions = checked_actions(actions, len(self._ages), self.spec)
         after = self._imagine(self.state, actions, next(self._noise))
-        self.state, reward, continuation = after.state, after.learning_reward, after.continuation
+        self.state = after.state
+        reward, continuation = after.learning_reward, after.learning_continuation
         self._ages += 1
         terminated = np.array([rng.random() for rng in self._rngs]) >= continuation.numpy()
         truncated = ~terminated & (self._ages >= self._horizon)

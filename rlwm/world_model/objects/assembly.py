@@ -25,13 +25,35 @@ def assemble(kinds: Kinds, frames: list[Array], known_homes: Array) -> tuple[Loo
     Trim is a colour that different sprites share, such as hair. The kinds at `known_homes` [S, 3]
     have slots, so they stay sprites of their own.
     """
-    lookup = kinds.lookup._replace(gaps=np.full_like(kinds.lookup.gaps, _TIGHT_GAP))
+    lookup = _joining(kinds.lookup, _TIGHT_GAP)
     lookup = _renamed(lookup, _paths(sightings(lookup, frames), kinds))
     known = np.append(kinds_at(lookup, known_homes), np.flatnonzero(kinds.is_gauge))
     owner = _owners(sightings(lookup, frames), len(lookup.gaps), known)
     trim = owner == NO_KIND
     lookup = _renamed(lookup, np.where(trim, np.arange(len(owner)), owner))
-    return lookup._replace(gaps=_gaps(lookup, frames)), trim
+    return _joining(lookup, _gaps(lookup, frames)), trim
+
+
+def kept_apart(lookup: Lookup, kind: int, frames: list[Array]) -> Lookup:
+    """Stops sprites of `kind` that stand side by side from fusing, where they can do without.
+
+    Those are sprites cut across, as by a belt: their pieces need only join one above the other.
+    """
+    widest = max(_WIDER_GAPS)
+    if kind == NO_KIND or lookup.gaps[kind] != widest:
+        return lookup
+    side_gaps = lookup.side_gaps.copy()
+    side_gaps[kind] = _TIGHT_GAP
+    upright = lookup._replace(side_gaps=side_gaps)
+    pieces, joined = (sightings(way, frames) for way in (_joining(lookup, _TIGHT_GAP), upright))
+    pieces, joined = pieces[pieces[:, KIND] == kind], joined[joined[:, KIND] == kind]
+    is_enough = len(joined) < _WIDER_GAPS[widest] * len(pieces)
+    return upright if is_enough and copies(joined) > 1 else lookup
+
+
+def _joining(lookup: Lookup, gaps: Array | int) -> Lookup:
+    each = np.full_like(lookup.gaps, gaps)
+    return lookup._replace(gaps=each, side_gaps=each)
 
 
 def _renamed(lookup: Lookup, names: Array) -> Lookup:
@@ -99,11 +121,9 @@ def _gaps(lookup: Lookup, frames: list[Array]) -> Array:
     """A sprite's pieces join across a wider gap, unless that would mostly fuse separate sprites."""
     kinds = range(len(lookup.gaps))
     gaps = np.full(len(kinds), _TIGHT_GAP, np.int32)
-    pieces = np.bincount(
-        sightings(lookup._replace(gaps=gaps), frames)[:, KIND], minlength=len(kinds)
-    )
+    pieces = np.bincount(sightings(_joining(lookup, gaps), frames)[:, KIND], minlength=len(kinds))
     for gap, fragmented in _WIDER_GAPS.items():
-        seen = sightings(lookup._replace(gaps=np.full_like(gaps, gap)), frames)
+        seen = sightings(_joining(lookup, gap), frames)
         for kind in kinds:
             joined = seen[seen[:, KIND] == kind]
             if copies(joined) <= 1 or len(joined) < fragmented * pieces[kind]:

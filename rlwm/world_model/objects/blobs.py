@@ -10,10 +10,11 @@ KIND, X0, Y0, X1, Y1, AREA, X_SUM, Y_SUM = range(8)  # columns of a table of blo
 
 
 @numba.njit(cache=True)
-def find_blobs(labels: Array, gaps: Array) -> tuple[Array, Array]:
+def find_blobs(labels: Array, gaps: Array, side_gaps: Array | None = None) -> tuple[Array, Array]:
     """The horizontal runs [R, 5] and the blobs [N, 8] of `labels` [H, W], skipping those below 0.
 
-    Pixels of label k join across up to `gaps[k]` other pixels. X1, Y1 and STOP are exclusive.
+    Pixels of label k join across up to `gaps[k]` other pixels, or sideways `side_gaps[k]` if those
+    are given. X1, Y1 and STOP are exclusive.
     """
     height, width = labels.shape
     runs = np.empty((height * width, 5), np.int32)
@@ -28,9 +29,10 @@ def find_blobs(labels: Array, gaps: Array) -> tuple[Array, Array]:
             if label < 0:
                 continue
             run, gap = runs[count], gaps[label]
+            side = gap if side_gaps is None else side_gaps[label]
             run[ROW], run[START], run[STOP], run[LABEL], run[BLOB] = y, start, x, label, count
             for other in range(row_starts[max(y - 1 - gap, 0)], count):
-                near = runs[other, START] <= x + gap and start <= runs[other, STOP] + gap
+                near = runs[other, START] <= x + side and start <= runs[other, STOP] + side
                 if near and runs[other, LABEL] == label:
                     first, second = _root(runs, other), _root(runs, count)
                     runs[max(first, second), BLOB] = min(first, second)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from rlwm.core.types import Array, Clip
-from rlwm.world_model.objects.assembly import assemble
+from rlwm.world_model.objects.assembly import assemble, kept_apart
 from rlwm.world_model.objects.blobs import KIND
 from rlwm.world_model.objects.candidates import MOST_OF_A_KIND, with_candidates
 from rlwm.world_model.objects.control import edges, steering
@@ -75,6 +75,8 @@ def cast(scene: Scene, kinds: Kinds, clips: list[Clip], room: int) -> Scene:
     kept = len(old.kind)
     players = _players(audition, everyone, kept, min(frames[0].shape))
     chosen = _with_slots(players, everyone, audition.visible, kept, room)
+    if chosen:
+        lookup = kept_apart(lookup, everyone.kind[chosen[0]], frames)
 
     numbers, levels = np.arange(len(trim)), kinds.home[:, 0].tolist()
     recorded = np.append(np.isin(numbers, everyone.kind[players]) | trim, False)

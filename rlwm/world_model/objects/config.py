@@ -23,6 +23,9 @@ class ObjectsConfig(WorldModelConfig):
     """Follow bars that fill and drain, such as energy or oxygen, like objects."""
     early_endings: bool = True
     """End a dreamed life where its death animation starts, not where the game counts it."""
+    fatal_wound: float | None = Field(default=0.25, gt=0, le=1)
+    """To the agent, losing this share of a health bar is as bad as an ending, and less is as bad
+    in proportion. With null, only the ending counts."""
     units: PositiveInt = 128
     """The width of the network that all objects share."""
     blocks: PositiveInt = 2

@@ -12,7 +12,7 @@ from rlwm.core.protocols import Footage
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, group, nest, to_arrays
-from rlwm.world_model.objects import layout, outcomes, tracking, views
+from rlwm.world_model.objects import health, layout, outcomes, tracking, views
 from rlwm.world_model.objects.cells import Cells
 from rlwm.world_model.objects.census import to_gray
 from rlwm.world_model.objects.config import ObjectsConfig
@@ -44,7 +44,7 @@ class ObjectModel:
         config.check(env_spec)
         self.config, self.network = config, ObjectNetwork(config, env_spec)
         self.encoding_version = self.ending_lead = self._surveyed_frames = 0
-        self._has_warned = False
+        self.health_bar, self._has_warned = health.NO_HEALTH_BAR, False
         size = layout.feature_size(config.slots, env_spec.action_count)
         self.feature_spec = tf.TensorSpec([size], tf.float32)
         self._screen = np.array(env_spec.observation_shape[1::-1], np.float32)
@@ -56,7 +56,9 @@ class ObjectModel:
 
     @property
     def graph_version(self) -> int:
-        return self._slots
+        """Differs whenever one of the numbers that are compiled in does."""
+        room = self.config.slots
+        return self._slots + room * (self.health_bar.slot + room * self.health_bar.full)
 
     @property
     def trainable_variables(self) -> Sequence[Any]:
@@ -67,8 +69,11 @@ class ObjectModel:
         if not len(footage) or len(footage) < _GROWTH_BETWEEN_SURVEYS * self._surveyed_frames:
             return
         room = self.config.slots if known else round(_FIRST_SURVEY_SHARE * self.config.slots)
-        scene, unexplained, self.ending_lead = survey(self.scene, footage, room, self.config)
+        scene, unexplained, self.ending_lead, bar = survey(self.scene, footage, room, self.config)
         self._adopt(scene)
+        if bar.full and self.config.fatal_wound and not self.health_bar.full:
+            self.health_bar = bar
+            log.info("Found a health bar. The agent will shun each wound.")
         self._surveyed_frames = len(footage)
         self.encoding_version += 1
         found = len(self.scene.slots.kind)
@@ -128,11 +133,18 @@ class ObjectModel:
         # One draw for all of an object's cells, so that a brick goes as a whole.
         cleared = noise[..., :1] < tf.sigmoid(prediction.clearing)
         grid = self._cells.emptied(state.grid, cells, cleared & clearable)
-        return Imagined(
-            _advanced(state, tf.where(visible[..., None], shown, hidden), grid, action),
+        objects = tf.where(visible[..., None], shown, hidden)
+        after = Imagined(
+            _advanced(state, objects, grid, action),
             tf.reduce_sum(tf.nn.softmax(prediction.reward) * self.config.reward_values, -1),
             tf.sigmoid(-prediction.ending),
         )
+        if not self.health_bar.full:
+            return after
+        # One head predicts endings and wounds. While there is health left, it means a wound.
+        spent = health.is_empty(objects[:, self.health_bar.slot], self.health_bar.full)
+        goes_on = after.continuation
+        return after._replace(continuation=tf.where(spent, goes_on, 1.0), unharmed=goes_on)
 
     def render(self, state: ObjectState) -> Array:
         grids = np.asarray(state.grid).reshape(-1, *self._cells.shape)
@@ -155,6 +167,10 @@ class ObjectModel:
         rewards = outcomes.two_hot(windows.reward[:, -1], self.config.reward_values)
         reward = -tf.reduce_sum(rewards * tf.nn.log_softmax(prediction.reward), -1)
         ended = 1 - windows.continuation[:, -1]
+        if self.health_bar.full and self.config.fatal_wound:
+            before, after = tf.unstack(objects[:, -2:, self.health_bar.slot], axis=1)
+            fatal = self.config.fatal_wound * self.health_bar.full
+            ended = tf.maximum(ended, health.wound(before, after, windows.reward[:, -1], fatal))
         ending = tf.nn.sigmoid_cross_entropy_with_logits(ended, prediction.ending)
         # The avatar counts in full however many others there are.
         weights = [1.0] + [min(_WEIGHT_OF_A_CROWD / self._slots, 1.0)] * (self._slots - 1)
@@ -168,11 +184,16 @@ class ObjectModel:
     def get_arrays(self) -> Arrays:
         parts = {name: part._asdict() for name, part in self.scene._asdict().items()}
         counters = np.array([self.encoding_version, self._surveyed_frames, self.ending_lead])
-        return nest(network=to_arrays(self.network.weights), **parts) | {"surveys": counters}
+        findings = {"surveys": counters, "health_bar": np.array(self.health_bar)}
+        return nest(network=to_arrays(self.network.weights), **parts) | findings
 
     def set_arrays(self, arrays: Arrays) -> None:
         assign_arrays(self.network.weights, group(arrays, "network"))
         self.encoding_version, self._surveyed_frames, self.ending_lead = arrays["surveys"].tolist()
+        # A checkpoint without these has no health bar, and one set of gaps for both directions.
+        none = np.array(health.NO_HEALTH_BAR)
+        arrays = {"health_bar": none, "lookup/side_gaps": arrays["lookup/gaps"], **arrays}
+        self.health_bar = health.HealthBar(*arrays["health_bar"].tolist())
         # Copies, because numba compiles anew for arrays that are read-only.
         parts = {
             name: type(part)(**{key: np.array(a) for key, a in group(arrays, name).items()})

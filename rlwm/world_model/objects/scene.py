@@ -30,10 +30,11 @@ class Lookup(NamedTuple):
 
     plane: Array  # [256]
     kinds: Array  # [P, H, W] int8
-    gaps: Array  # [K] pixels across which the parts of one sprite join
+    gaps: Array  # [K] pixels across which the parts of one sprite join, one above the other
     shades: Array  # [K]
     roles: Array  # [K]
     pose_odds: Array  # [POSES] the log odds that a blob of the avatar's kind is the avatar
+    side_gaps: Array  # [K] like `gaps`, for parts that lie side by side
 
 
 class Scenery(NamedTuple):
@@ -69,7 +70,9 @@ def plain_lookup(plane: Array, kinds: Array, count: int) -> Lookup:
     """For `count` kinds, before anything else is known about them."""
     zeros = np.zeros(count, np.int32)
     even = np.zeros(POSES, np.float32)
-    return Lookup(plane, kinds, gaps=zeros, shades=zeros, roles=zeros, pose_odds=even)
+    return Lookup(
+        plane, kinds, gaps=zeros, shades=zeros, roles=zeros, pose_odds=even, side_gaps=zeros
+    )
 
 
 def blank_scene(frame_shape: tuple[int, ...]) -> Scene:

@@ -13,10 +13,8 @@ RARE = 0.05
 
 def sightings(lookup: Lookup, frames: list[Array]) -> Array:
     """Every blob in `frames`, in their order, [N, FRAME + 1]."""
-    found = [
-        find_blobs(sprite_kinds(read_only(frame), lookup.plane, lookup.kinds), lookup.gaps)[1]
-        for frame in frames
-    ]
+    labelled = (sprite_kinds(read_only(frame), lookup.plane, lookup.kinds) for frame in frames)
+    found = [find_blobs(labels, lookup.gaps, lookup.side_gaps)[1] for labels in labelled]
     number = np.repeat(range(len(found)), [len(blobs) for blobs in found])
     return np.column_stack([np.concatenate(found)[:, :FRAME], number])
 

@@ -12,6 +12,7 @@ from rlwm.world_model.objects.census import Census, sample, take_census
 from rlwm.world_model.objects.config import ObjectsConfig
 from rlwm.world_model.objects.control import edges, ending_lead
 from rlwm.world_model.objects.gauges import find_gauges
+from rlwm.world_model.objects.health import NO_HEALTH_BAR, HealthBar, find_health_bar
 from rlwm.world_model.objects.kinds import find_kinds
 from rlwm.world_model.objects.painting import take_portraits
 from rlwm.world_model.objects.poses import pose_odds
@@ -36,6 +37,7 @@ class Survey(NamedTuple):
     scene: Scene
     unexplained: float  # the share of the screen that changes in a step, objects aside
     ending_lead: int
+    health_bar: HealthBar = NO_HEALTH_BAR
 
 
 def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> Survey:
@@ -66,10 +68,11 @@ def survey(scene: Scene, footage: Footage, room: int, config: ObjectsConfig) -> 
     scene = scene._replace(
         lookup=lookup._replace(pose_odds=odds), portraits=take_portraits(scene, frames, objects)
     )
-    lead = 0
-    if config.early_endings:
-        lead = ending_lead(np.array([follow(scene, moments)[:, 0] for moments in last_moments]))
-    return Survey(scene, _unexplained_motion(scene.lookup, clips), lead)
+    dying = [follow(scene, moments) for moments in last_moments]
+    lead = ending_lead(np.array([track[:, 0] for track in dying]))
+    health_bar = find_health_bar(objects, np.array(dying), scene.slots.is_gauge, lead)
+    unexplained = _unexplained_motion(scene.lookup, clips)
+    return Survey(scene, unexplained, lead if config.early_endings else 0, health_bar)
 
 
 def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
@@ -85,6 +88,7 @@ def _with_strangers(lookup: Lookup, census: Census) -> Lookup:
         plane=np.where(is_known, lookup.plane, np.int32(len(lookup.kinds))),
         kinds=np.concatenate([lookup.kinds, arena]),
         gaps=np.append(lookup.gaps, np.int32(1)),
+        side_gaps=np.append(lookup.side_gaps, np.int32(1)),
         shades=np.append(lookup.shades, np.int32(STRANGER)),
         roles=np.append(lookup.roles, np.int32(BORROWER)),
     )

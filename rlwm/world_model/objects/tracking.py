@@ -107,13 +107,14 @@ def _update(
     shades: Array,
     roles: Array,
     pose_odds: Array,
+    side_gaps: Array,
     slot_kinds: Array,
     usual_boxes: Array,
     floor: int,
     fixed: Array,
 ) -> None:
     """Bring `objects` and `grid` from the frame before up to `frame`."""
-    runs, blobs = find_blobs(sprite_kinds(frame, plane, kinds), gaps)
+    runs, blobs = find_blobs(sprite_kinds(frame, plane, kinds), gaps, side_gaps)
     slot_of = assign(blobs, objects, shades, roles, pose_odds, slot_kinds, usual_boxes)
     for slot in range(len(slot_kinds)):
         objects[slot, AGE] = min(objects[slot, AGE] + 1, OLDEST)
