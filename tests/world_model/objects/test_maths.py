@@ -34,6 +34,11 @@ def test_parts_join_across_the_gap(gap, count):
         assert len(blobs.find_blobs(labels, np.array([gap], np.int32))[1]) == count
 
 
+def test_a_narrower_side_gap_parts_a_row_but_not_a_column():
+    row, gaps = np.array([[0, -1, -1, 0]], np.int16), np.array([[2], [1]], np.int32)
+    assert [len(blobs.find_blobs(labels, *gaps)[1]) for labels in (row, row.T.copy())] == [2, 1]
+
+
 def test_steering_is_the_variance_that_the_action_explains_and_momentum_does_not():
     # Two edges of each object step by 1 or -1: one as it is told, and one as it did before.
     tracks, actions = [], []

@@ -4,55 +4,12 @@ import numpy as np
 import pytest
 
 from rlwm.core.errors import InputError
-from rlwm.core.types import Clip, EnvSpec
-from rlwm.envs.config import EnvConfig
-from rlwm.envs.make import make_env
-from rlwm.world_model.objects.census import to_gray
+from rlwm.core.types import EnvSpec
 from rlwm.world_model.objects.config import ObjectsConfig
 from rlwm.world_model.objects.layout import AGE, CELL, HEIGHT, LEFT, SHADE, TOP, WIDTH
 from rlwm.world_model.objects.model import ObjectModel
 from rlwm.world_model.objects.scene import STRANGER
-from rlwm.world_model.objects.tracking import follow
-
-SPEC = EnvSpec((64, 64, 1), ("NOOP", "LEFT", "RIGHT"))
-
-
-class Film:
-    def __init__(self, frames, actions, endings=None):
-        self.endings = np.zeros(len(actions), bool) if endings is None else np.array(endings)
-        self.frames, self.actions = np.array(frames), np.array(actions)
-
-    def __len__(self):
-        return len(self.frames)
-
-    def clips(self):
-        return iter([Clip(self.frames, self.actions, self.endings)])
-
-
-def prepared(spec, film, **settings):
-    model = ObjectModel(ObjectsConfig(**settings), spec)
-    model.prepare(film)
-    return model
-
-
-def tracks(model, frames):
-    return follow(model.scene, to_gray(frames))
-
-
-def drawn(steps, latecomer_from=None):
-    """A steered paddle, two identical cars in one lane, a counter, and a brick that goes."""
-    rng, paddle = np.random.default_rng(0), 30
-    frames, actions = np.zeros((steps, 64, 64, 1), np.uint8), rng.integers(3, size=steps)
-    for t, frame in enumerate(frames):
-        paddle = np.clip(paddle + (0, -3, 3)[actions[t]], 0, 56)
-        frame[58:60, paddle : paddle + 8] = 200
-        for x in (2 * t % 60, (2 * t + 30) % 60):
-            frame[30:34, x : x + 4] = 100
-        frame[0 : 2 + t % 3, 0:4] = 200
-        frame[12:16, 20:28] = 50 * (t % 200 < 120)
-        if latecomer_from is not None and t >= latecomer_from:
-            frame[44:47, t % 60 : t % 60 + 3] = 150
-    return Film(frames, actions)
+from tests.world_model.objects.films import SPEC, Film, drawn, prepared, surveyed, tracks
 
 
 def test_the_steered_object_comes_first_and_twins_keep_their_slots():
@@ -126,6 +83,36 @@ def test_an_enemy_of_the_avatars_colour_does_not_walk_off_with_its_slot():
     apart = np.abs(paddle - enemy) > 14
     followed = tracks(prepared(SPEC, film), film.frames)[:, 0, LEFT]
     np.testing.assert_array_equal(followed[apart], paddle[apart])
+
+
+def belted_fighters():
+    """The avatar's places, an enemy's of the same colour, and the film. A belt cuts each in two."""
+    film = drawn(900)
+    avatar, enemy = tracks(prepared(SPEC, film), film.frames)[:, 0, LEFT], 2 * np.arange(900) % 56
+    film.frames[:, 58:60] = 0
+    for frame, x, other in zip(film.frames, avatar, enemy, strict=True):
+        frame[46:60, x : x + 8] = frame[44:60, other : other + 6] = 200
+        frame[51:55] = 0
+    return avatar, enemy, film
+
+
+def test_a_belted_avatar_stays_whole_and_apart_from_an_enemy_of_its_colour_beside_it():
+    avatar, enemy, film = belted_fighters()
+    between = np.maximum(avatar - enemy - 6, enemy - avatar - 8)
+    beside = (between > 1) & (between <= 6)
+    boxes = tracks(prepared(SPEC, film), film.frames)[beside, 0, LEFT : HEIGHT + 1]
+    assert len(boxes) > 50
+    assert boxes.tolist() == [[x, 46, 8, 14] for x in avatar[beside]]
+
+
+def test_a_checkpoint_without_side_gaps_joins_alike_in_both_directions():
+    model = prepared(SPEC, belted_fighters()[2])
+    arrays, gaps = model.get_arrays(), model.scene.lookup.gaps.tolist()
+    model.set_arrays(arrays)
+    assert model.scene.lookup.side_gaps.tolist() != gaps
+    del arrays["lookup/side_gaps"]
+    model.set_arrays(arrays)
+    assert model.scene.lookup.side_gaps.tolist() == gaps
 
 
 def test_colours_of_one_sprite_join_and_a_colour_that_sprites_share_is_dropped():
@@ -208,17 +195,6 @@ def test_encoding_frame_by_frame_equals_encoding_a_clip():
     for frame, expected in zip(film.frames, model.encode(film.frames, None), strict=True):
         previous = model.encode(frame[None], previous)[0]
         np.testing.assert_array_equal(previous, expected)
-
-
-def surveyed(game, steps):
-    env, rng = make_env(EnvConfig(game=game, color="gray"), 1), np.random.default_rng(0)
-    actions = rng.integers(env.spec.action_count, size=steps // 4).repeat(4)
-    env.reset([0])
-    played = [env.step(action[None]) for action in actions]
-    endings = [step.life_lost[0] or step.terminated[0] for step in played]
-    return prepared(
-        env.spec, Film([step.final_observation[0] for step in played], actions, endings)
-    )
 
 
 def test_ms_pacman_is_found_among_the_ghosts_and_so_is_her_death_animation():
