@@ -27,6 +27,7 @@ loop:
   dream_horizon: 16
   dream_starts: all
   dream_opening: false
+  min_share_before_rewards: 0.0
   model_update_multipliers:
     1: 2.0
     -1: 2.0
@@ -67,6 +68,7 @@ world_model:
   borrowing: true
   gauges: true
   early_endings: true
+  fatal_wound: 0.25
   units: 128
   blocks: 2
   outcomes: 4
