@@ -92,6 +92,9 @@ class WorldModel(Observer, Protocol):
 
     With an attribute `ending_lead = N`, its windows show each episode as ended N steps early,
     unless a reward is still to come. That suits games which count a death after its animation.
+
+    A model whose `continuation` also counts harm that the game survives has a method
+    `game_continuation(imagined)`, which leaves that out.
     """
 
     targets: int

@@ -119,15 +119,10 @@ class Imagined(NamedTuple):
     reward: Tensor  # [B] float32
     continuation: Tensor  # [B] float32, the chance that the episode goes on
     bonus: Tensor | None = None  # [B] float32, an intrinsic reward: paid only to a learner
-    unharmed: Tensor | None = None  # [B] float32, `continuation` with wounds as parts of an ending
 
     @property
     def learning_reward(self) -> Tensor:
         return self.reward if self.bonus is None else self.reward + self.bonus
-
-    @property
-    def learning_continuation(self) -> Tensor:
-        return self.continuation if self.unharmed is None else self.unharmed
 
 
 class Decision(NamedTuple):

@@ -11,7 +11,7 @@ from rlwm.core.hashing import uniform
 from rlwm.core.protocols import Actor, Observer, WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import generator, tensor_seed
-from rlwm.core.types import Array, EnvSpec, State, Step, Tensor, Trajectory, Windows
+from rlwm.core.types import Array, EnvSpec, Imagined, State, Step, Tensor, Trajectory, Windows
 from rlwm.envs.actions import checked_actions
 
 
@@ -22,6 +22,12 @@ def observed_state(observer: Observer, windows: Windows) -> State:
         is_first = tf.logical_or(windows.is_first[:, w], w == 0)
         state = observer.observe(state, windows.encoding[:, w], windows.action[:, w], is_first)
     return state
+
+
+def game_continuation(model: WorldModel, after: Imagined) -> Tensor:
+    """The chance [B] that the game goes on. A learner's may be lower, by the wounds it takes."""
+    own = getattr(model, "game_continuation", None)
+    return own(after) if own else after.continuation
 
 
 def imagine_rollout(
@@ -48,7 +54,7 @@ def imagine_rollout(
         action, log_prob = agent.act(features, noise[t], tf.constant(1.0))
         after = model.imagine(state, action, seeds[t])
         reward = after.learning_reward if with_bonus else after.reward
-        goes_on = after.learning_continuation if with_bonus else after.continuation
+        goes_on = after.continuation if with_bonus else game_continuation(model, after)
         record = (features, action, log_prob, reward, goes_on)
         return t + 1, after.state, [tape.write(t, x) for tape, x in zip(tapes, record, strict=True)]
 
@@ -102,8 +108,7 @@ class SimulatedEnv:
     def step(self, actions: Array) -> Step:
         actions = checked_actions(actions, len(self._ages), self.spec)
         after = self._imagine(self.state, actions, next(self._noise))
-        self.state = after.state
-        reward, continuation = after.learning_reward, after.learning_continuation
+        self.state, reward, continuation = after.state, after.learning_reward, after.continuation
         self._ages += 1
         terminated = np.array([rng.random() for rng in self._rngs]) >= continuation.numpy()
         truncated = ~terminated & (self._ages >= self._horizon)

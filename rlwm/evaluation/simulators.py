@@ -54,7 +54,7 @@ class ModelSimulator:
         def step(t: Tensor, state: State, action: Tensor, tape: Tensor) -> tuple[Any, ...]:
             after = model.imagine(state, action, seeds[t])
             decision = agent.act(model.features(after.state), trials.noise[t], tf.constant(1.0))
-            tape = tape.write(t, tf.stack([after.reward, after.learning_continuation]))
+            tape = tape.write(t, tf.stack([after.reward, after.continuation]))
             return t + 1, after.state, decision.action, tape
 
         start = tf.nest.map_structure(lambda part: tf.gather(part, tf.fill([size], row)), states)

@@ -8,6 +8,7 @@ from rlwm.core.protocols import WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import tensor_seed
 from rlwm.core.types import Array, Imagined, State, Windows
+from rlwm.envs.simulated import game_continuation
 
 
 class Probe:
@@ -48,4 +49,5 @@ class Probe:
 
     def _step(self, state: State, action: Array, seed: Array) -> Imagined:
         after = self._imagine(state, action, seed)
-        return Imagined(after.state, np.asarray(after.reward), np.asarray(after.continuation))
+        goes_on = game_continuation(self.model, after)
+        return Imagined(after.state, np.asarray(after.reward), np.asarray(goes_on))

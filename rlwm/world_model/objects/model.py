@@ -133,18 +133,19 @@ class ObjectModel:
         # One draw for all of an object's cells, so that a brick goes as a whole.
         cleared = noise[..., :1] < tf.sigmoid(prediction.clearing)
         grid = self._cells.emptied(state.grid, cells, cleared & clearable)
-        objects = tf.where(visible[..., None], shown, hidden)
-        after = Imagined(
-            _advanced(state, objects, grid, action),
+        return Imagined(
+            _advanced(state, tf.where(visible[..., None], shown, hidden), grid, action),
             tf.reduce_sum(tf.nn.softmax(prediction.reward) * self.config.reward_values, -1),
             tf.sigmoid(-prediction.ending),
         )
+
+    @traced_as_written
+    def game_continuation(self, after: Imagined) -> Tensor:
+        """One head predicts endings and wounds. While there is health left, it means a wound."""
         if not self.health_bar.full:
-            return after
-        # One head predicts endings and wounds. While there is health left, it means a wound.
-        spent = health.is_empty(objects[:, self.health_bar.slot], self.health_bar.full)
-        goes_on = after.continuation
-        return after._replace(continuation=tf.where(spent, goes_on, 1.0), unharmed=goes_on)
+            return after.continuation
+        bar = after.state.history[:, -1, self.health_bar.slot]
+        return tf.where(health.is_empty(bar, self.health_bar.full), after.continuation, 1.0)
 
     def render(self, state: ObjectState) -> Array:
         grids = np.asarray(state.grid).reshape(-1, *self._cells.shape)
