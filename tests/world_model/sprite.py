@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from rlwm.core.registry import WORLD_MODELS
 from rlwm.core.schedules import Clock
 from rlwm.core.seeds import tensor_seed
-from rlwm.core.types import Clip, EnvSpec, Windows
+from rlwm.core.types import Clip, Decision, EnvSpec, Windows
 
 STAY, LEFT, RIGHT = range(3)
 MOVES = np.array([0, -1, 1])
@@ -22,6 +23,11 @@ BACKGROUND, SPRITE = 0, 255
 class Episode(NamedTuple):
     frames: np.ndarray
     actions: np.ndarray  # the action that led to each frame
+
+
+class Idle:
+    def act(self, features, noise, temperature):
+        return Decision(tf.zeros(len(features), tf.int32), tf.zeros(len(features)))
 
 
 class SpriteGame:

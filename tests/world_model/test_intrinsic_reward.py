@@ -1,21 +1,15 @@
 import numpy as np
 import tensorflow as tf
 
-from rlwm.core.types import Decision
 from rlwm.envs.simulated import imagine_rollout
 from rlwm.world_model.pixel.model import intrinsic_reward
-from tests.world_model.sprite import SpriteGame, build
+from tests.world_model.sprite import Idle, SpriteGame, build
 
 
 def test_the_bonus_of_hand_worked_doubts():
     doubt = tf.constant([0.5, 0.0])
     assert intrinsic_reward(doubt, 5).numpy().tolist() == [0.25, 0]
     assert intrinsic_reward(doubt, 100).numpy().tolist() == [1, 0]
-
-
-class Idle:
-    def act(self, features, noise, temperature):
-        return Decision(tf.zeros(len(features), tf.int32), tf.zeros(len(features)))
 
 
 def test_a_learner_is_paid_the_bonus_on_top_of_the_predicted_reward():

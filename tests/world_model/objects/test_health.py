@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rlwm.core.types import Decision, Windows
+from rlwm.core.types import Windows
 from rlwm.envs.simulated import imagine_rollout
 from rlwm.world_model.objects import health
 from rlwm.world_model.objects.config import ObjectsConfig
@@ -12,6 +12,7 @@ from rlwm.world_model.objects.health import NO_HEALTH_BAR, HealthBar
 from rlwm.world_model.objects.layout import AGE, CONTEXT, WIDTH
 from rlwm.world_model.objects.model import ObjectModel
 from tests.world_model.objects.films import prepared, random_play, surveyed, tracks
+from tests.world_model.sprite import Idle
 
 
 def bar(lengths):
@@ -101,11 +102,6 @@ def test_the_model_is_fitted_on_a_knife_wound_as_on_part_of_an_ending(kung_fu):
 
     share = 7 / (0.25 * 39)
     assert loss(-7) == pytest.approx((1 - share) * loss(0) + share * loss(0, 0), rel=0.02)
-
-
-class Idle:
-    def act(self, features, noise, temperature):
-        return Decision(tf.zeros(len(features), tf.int32), tf.zeros(len(features)))
 
 
 def test_with_health_left_a_dream_goes_on_though_a_learner_counts_its_wounds(kung_fu):
