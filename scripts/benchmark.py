@@ -19,12 +19,11 @@ import numpy as np
 from rlwm.core.seeds import tensor_seed
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.make import make_env
-from rlwm.experience.footage import TrainingFootage
-from rlwm.experience.split import Part
-from rlwm.experience.store import Store
-from rlwm.loop.build import build_experience, build_networks, local_workers
+from rlwm.loop.build import build_networks, build_replay, local_workers
 from rlwm.loop.loading import load_experiment
 from rlwm.loop.workers import DreamRequest, PlayRequest
+from rlwm.replay.replay import TrainingFootage
+from rlwm.replay.store import Part, Store
 
 ENVS, STEPS, SIDE, ROUNDS = 16, 128, 84, 7
 
@@ -99,7 +98,7 @@ def imagination_row(game: str) -> tuple[str, str]:
     """The object model with its policy. Speed depends on the objects found, not on the weights."""
     experiment = load_experiment("atari100k_cpu", [f"env.game={game}", "runtime.threads=0"])
     networks, loop = build_networks(experiment), experiment.loop
-    experience = build_experience(experiment, networks.model)
+    experience = build_replay(experiment, networks.model)
     with local_workers(experiment, networks) as workers, native(experiment.env) as emulator:
         plays = workers.collector.play(PlayRequest(625, 0, True, None, None))
         experience.store.add(piece for play in plays for piece in play.pieces)

@@ -65,22 +65,26 @@ def experiment_for(agent: str) -> Experiment:
 def time_rlwm(agent: str) -> Seconds:
     experiment = experiment_for(agent)
     networks = build_networks(experiment)
-    from rlwm.loop import phases  # These import TensorFlow, which has now been set up.
+    from rlwm.loop.actor import Actor  # These import TensorFlow, which has now been set up.
+    from rlwm.loop.learners import RealLearner
     from rlwm.loop.session import Session
 
     with tempfile.TemporaryDirectory() as out, local_workers(experiment, networks) as workers:
         session = Session(experiment, RunFolder(out), networks, cpu_at_start=0)
+        actor = Actor(session, workers.collector)
+        learner = RealLearner(session, actor)
         for total in (STEPS[agent].untimed, experiment.loop.real_steps):
             start = now()
             loop = experiment.loop.model_copy(update={"real_steps": total})
             session.experiment = experiment.model_copy(update={"loop": loop})
-            session.position.iteration += 1
-            session.position.enter("collect")
-            phases.collect(session, workers.collector)
-            session.position.enter("end")
+            session.position.begin_iteration()
+            while actor.steps_left:
+                actor.play()
+                learner.learn()
+            session.position.end_iteration()
             session.save()
         seconds = since(start)
-        assert session.experience.store.steps == sum(STEPS[agent])
+        assert session.replay.store.steps == sum(STEPS[agent])
     return seconds
 
 

@@ -13,7 +13,7 @@ import rlwm
 from rlwm.core.types import Array
 from rlwm.evaluation.diagnostics.clips import Clips
 from rlwm.evaluation.diagnostics.probe import Probe
-from rlwm.experience.split import Part
+from rlwm.replay.store import Part
 
 STEPS = 30
 FRAME_SHAPE = (105, 80, 1)

@@ -12,7 +12,8 @@ from typing import Any
 
 import rlwm
 from rlwm.core.files import replacing, write_json
-from rlwm.loop.run_folder import FORMAT_VERSION, RunFolder
+from rlwm.loop.migrations import FORMAT_VERSION
+from rlwm.loop.run_folder import RunFolder
 
 ARCHIVES = Path(__file__).parents[1] / "tests" / "stored_runs" / f"format_{FORMAT_VERSION}"
 
@@ -50,6 +51,20 @@ RUNS: dict[str, dict[str, Any]] = {
         "world_model": {"name": "flow", "heads": {"units": 8}},
         "world_model.glow": {"patch": 2, "steps": 1},
         "world_model.prior": {"channels": 4, "blocks": 1},
+    },
+    "model_free": {
+        **CATCH,
+        "world_model": {"name": "none"},
+        "loop.real_rollout_steps": 8,
+        "agent": {"name": "dqn", "warmup_steps": 0, "replay_capacity": 500, "batch_size": 8},
+        "agent.network": {"convolutions": [], "trunk_units": 8},
+    },
+    "blobs": {
+        **CATCH,
+        "world_model": {"name": "none"},
+        "perception.name": "blobs",
+        "loop.real_rollout_steps": 8,
+        "agent": {"name": "q_lambda", "warmup_steps": 0, "embedding_units": 8, "hidden_units": 8},
     },
     "vector": {
         "env": {"id": "Pendulum-v1", "height": None, "width": None, "max_episode_frames": 100},

@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -10,6 +10,8 @@ from rlwm.core.config import AgentConfig, OptimizerConfig
 from rlwm.core.errors import InputError
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
+
+StepCount = Annotated[int, Field(ge=1, le=100)]
 
 
 class ConvConfig(Settings):
@@ -38,7 +40,9 @@ class NetworkConfig(Settings):
     convolutions: tuple[ConvConfig, ...] = (ConvConfig(filters=32, kernel=5, stride=2),) * 2
     """For images: the start of one trunk that all outputs share."""
     trunk_units: PositiveInt = 128
-    """For images: the dense layer that ends the trunk."""
+    """For images and tables: the dense layer that ends the trunk."""
+    row_units: PositiveInt = 64
+    """For tables, such as blobs: a dense layer on each row, whose maxima start the trunk."""
     tower_units: tuple[PositiveInt, ...] = (128, 128)
     """For vectors: dense layers. PPO has one such tower for its policy and one for its value."""
     layer_norm: bool = False
@@ -100,6 +104,50 @@ class PPOConfig(AgentConfig):
         )
 
 
+class DistributionConfig(Settings):
+    """The evenly spaced returns whose chances are predicted (Bellemare et al. 2017)."""
+
+    atoms: int = Field(default=51, ge=2)
+    """How many there are."""
+    max_return: PositiveFloat = 10.0
+    """They run from minus this to this. A larger discounted return counts as this."""
+
+
+class ReplayAgentConfig(AgentConfig):
+    """Steps are counted over all envs, real and dreamed alike, as the agent is given them."""
+
+    gamma: float = Field(default=0.99, gt=0, le=1)
+    """The discount."""
+    n_steps: StepCount = 1
+    """Rewards that a target sums before it trusts the value."""
+    batch_size: int = Field(default=64, ge=2)
+    """Transitions per update."""
+    replay_capacity: PositiveInt = 100_000
+    """The newest frames that are replayed: this many real ones, and as many dreamed ones."""
+    warmup_steps: NonNegativeInt = 1000
+    """Steps of random play before the first update."""
+    real_steps_per_update: PositiveFloat = 4.0
+    """An update from the real replay follows this many real steps. It may be below 1."""
+    dream_steps_per_update: PositiveFloat = 32.0
+    """The same for dreamed steps and the dreamed replay."""
+    target_period: PositiveInt = 100
+    """Updates between copies of the network to the target network."""
+    final_epsilon: float = Field(default=0.01, ge=0, le=1)
+    """The chance of a random action falls from 1 to this. Temperature multiplies it."""
+    epsilon_decay_steps: PositiveInt = 10_000
+    """The steps after the warm-up that this fall takes."""
+
+    def epsilon_after(self, steps: int) -> float:
+        share = min(self._past_warmup(steps) / self.epsilon_decay_steps, 1.0)
+        return (1 - share) + share * self.final_epsilon
+
+    def updates_by(self, steps: int, steps_per_update: float) -> int:
+        return int(self._past_warmup(steps) / steps_per_update)
+
+    def _past_warmup(self, steps: int) -> int:
+        return max(steps - self.warmup_steps, 0)
+
+
 def check_shiftable(feature_shape: tuple[int, ...], pixels: int) -> None:
     if pixels and len(feature_shape) != 3:
         raise InputError(
@@ -114,6 +162,9 @@ def torso_sizes(
     """Inputs, outputs and the number of places it is applied, for each hidden layer."""
     if len(feature_shape) == 1:
         return [(*pair, 1) for pair in pairwise((feature_shape[0], *network.tower_units))]
+    if len(feature_shape) == 2:
+        rows, units = feature_shape[0], network.trunk_units
+        return [(feature_shape[1], network.row_units, rows), (network.row_units, units, 1)]
     height, width, channels = feature_shape
     layers = []
     for conv in network.convolutions:

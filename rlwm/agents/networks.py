@@ -39,14 +39,17 @@ def inputs_for(features: tf.TensorSpec) -> tuple[Tensor, Tensor]:
 
 
 def torso(scaled: Tensor, config: NetworkConfig) -> Tensor:
-    """New hidden layers, from vectors or images to [B, units]."""
+    """New hidden layers, from vectors, tables or images to [B, units]."""
     if len(scaled.shape) == 2:
         return _tower(scaled, config.tower_units, config)
+    if len(scaled.shape) == 3:
+        rows = keras.layers.GlobalMaxPooling1D()(_tower(scaled, [config.row_units], config))
+        return _tower(rows, [config.trunk_units], config)
     if len(scaled.shape) == 4:
         return _trunk(scaled, config)
     raise InputError(
         f"The world model's features have shape {tuple(scaled.shape[1:])}, but the agent takes "
-        "a vector or an image of shape (height, width, channels). Reshape them in `features`."
+        "a vector, a table or an image (height, width, channels). Reshape them in `features`."
     )
 
 

@@ -1,8 +1,9 @@
 """Returns and advantages, as pure functions."""
 
+import numpy as np
 import tensorflow as tf
 
-from rlwm.core.types import Tensor
+from rlwm.core.types import Array, Tensor
 
 
 def advantages(
@@ -28,6 +29,22 @@ def advantages(
         initializer=tf.zeros_like(error[0]),
         reverse=True,
     )
+
+
+def lambda_returns(
+    reward: Array, next_value: Array, continuation: Array, valid: Array, *, gamma: float, lam: float
+) -> Array:
+    """The lambda-return of each step, on the host. All arrays are [T, B].
+
+    `next_value[t]` scores what step t led to. A game over (`continuation` 0) discards it. The last
+    `valid` step of a sequence, as at a time limit, trusts it in full.
+    """
+    returns, later = np.zeros_like(next_value), next_value[-1]
+    for t in reversed(range(len(reward))):
+        ahead = next_value[t] + lam * (later - next_value[t])
+        returns[t] = reward[t] + gamma * continuation[t] * ahead
+        later = np.where(valid[t], returns[t], next_value[t - 1])
+    return returns
 
 
 def survival(continuation: Tensor) -> Tensor:

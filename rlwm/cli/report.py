@@ -38,7 +38,10 @@ def report(
         typer.Option(metavar="DIR", help="Also write an HTML page, figures and tables here."),
     ] = None,
     games: Annotated[
-        str, typer.Option(metavar="A,B", help="Use only these games; atari100k stands for its 26.")
+        str,
+        typer.Option(
+            metavar="A,B", help="Use only these games. atari100k and tuning stand for theirs."
+        ),
     ] = "",
     exclude_games: Annotated[str, typer.Option(metavar="A,B", help="Leave these games out.")] = "",
     published: Annotated[
@@ -95,6 +98,18 @@ def report(
     else:
         # The aggregates and their caveats come last, where the eye lands.
         _print_tables(reversed(tables(result)), result.notes)
+
+
+def print_tuning_scores(folder: Path) -> None:
+    """Those of a sweep's variants, if it is on the tuning games."""
+    from rlwm.evaluation.report.analysis import analyze
+    from rlwm.evaluation.report.tables import tuning_table
+    from rlwm.loop.results import Source, read_methods
+
+    table = tuning_table(analyze(*read_methods([Source(folder)]), resamples=_RESAMPLES))
+    if table.rows:
+        print()
+        _print_tables([table], ())
 
 
 def _report_models(sources: Sequence["Source"], folder: Path | None, as_json: bool) -> None:

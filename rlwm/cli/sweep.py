@@ -10,6 +10,7 @@ import typer
 
 from rlwm.cli.options import Address, Overrides, find_plugins_in_working_directory
 from rlwm.cli.output import counted, print_table
+from rlwm.cli.report import print_tuning_scores
 from rlwm.cli.status import print_status
 from rlwm.core.errors import RunError
 
@@ -28,6 +29,16 @@ def sweep(
     out: Annotated[str, typer.Option(metavar="DIR", help="Gets a folder for each run.")],
     variants: Annotated[
         str | None, typer.Option(metavar="A,B", help="Run only these variants for now.")
+    ] = None,
+    stop_behind: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            min=0,
+            max=1,
+            help="Stop a variant whose tuning score on six or more games is under this share of "
+            "another's, such as 0.8.",
+        ),
     ] = None,
     address: Address = None,
     cpus: Annotated[
@@ -55,15 +66,22 @@ def sweep(
     if dry_run:
         _describe(runs, folder)
     else:
-        _run(runs, folder, address, cpus)
+        _run(runs, folder, address, cpus, stop_behind)
 
 
-def _run(runs: Sequence["PlannedRun"], folder: Path, address: str | None, cpus: int | None) -> None:
+def _run(
+    runs: Sequence["PlannedRun"],
+    folder: Path,
+    address: str | None,
+    cpus: int | None,
+    stop_behind: float | None,
+) -> None:
     from rlwm.cluster.status import read_status
     from rlwm.cluster.sweep import run_sweep
+    from rlwm.evaluation.tuning import TUNING_GAMES
 
     try:
-        failed = run_sweep(runs, folder, address, cpus)
+        failed = run_sweep(runs, folder, address, cpus, stop_behind)
     except KeyboardInterrupt:
         log.info("Interrupted. The same command resumes the sweep in %s.", folder)
         raise
@@ -73,6 +91,8 @@ def _run(runs: Sequence["PlannedRun"], folder: Path, address: str | None, cpus: 
             f"{len(failed)} of {counted(len(runs), 'run')} failed. Each has a log in {folder}. "
             "The same command tries them again."
         )
+    if len(games := {run.experiment.env.game for run in runs}) > 1 and games <= TUNING_GAMES:
+        print_tuning_scores(folder)
     command = f"rlwm report {shlex.quote(str(folder))}"
     log.info("\nTo compare the runs: %s", command)
     if any(run.experiment.evaluation.final_model_clips for run in runs):

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Container, Generator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,9 @@ class Outcome(NamedTuple):
     error: InputError | RunError | None
 
 
+_Tasks = dict[ray.ObjectRef, tuple[Assignment, PlacementGroup | None]]
+
+
 class _StoppedError(Exception):
     """A signal ended the run, as when its node is being taken away."""
 
@@ -52,10 +55,15 @@ def check_capacity(assignments: Sequence[Assignment]) -> None:
         capacity.require(shares, wait_seconds)
 
 
-def outcomes(assignments: Sequence[Assignment], marker: Path) -> Generator[Outcome, None, None]:
-    """Run them all, and yield each as it ends. Closing the iterator stops the rest."""
+def outcomes(
+    assignments: Sequence[Assignment], marker: Path, dropped: Container[str] = ()
+) -> Generator[Outcome, None, None]:
+    """Run them all, and yield each as it ends. Closing the iterator stops the rest.
+
+    So does adding the name of a run's folder to `dropped`, for that run.
+    """
     has_gpus = capacity.has_gpus()
-    unfinished: dict[ray.ObjectRef, tuple[Assignment, PlacementGroup | None]] = {}
+    unfinished: _Tasks = {}
     try:
         for assignment in assignments:
             task, group = _launch(assignment, _shares(assignment.experiment, has_gpus), marker)
@@ -67,11 +75,21 @@ def outcomes(assignments: Sequence[Assignment], marker: Path) -> Generator[Outco
             if group is not None:
                 remove_placement_group(group)
             yield Outcome(assignment, error)
+            _stop(
+                unfinished, [t for t, (run, _) in unfinished.items() if run.folder.name in dropped]
+            )
     finally:
-        for task in reversed(unfinished):  # The waiting ones first, or they would start.
-            ray.cancel(task)
-        if unfinished:
-            ray.wait(list(unfinished), num_returns=len(unfinished), timeout=_SECONDS_TO_STOP)
+        _stop(unfinished, list(unfinished))
+
+
+def _stop(unfinished: _Tasks, tasks: list[ray.ObjectRef]) -> None:
+    for task in reversed(tasks):  # The waiting ones first, or they would start.
+        ray.cancel(task)
+    if tasks:
+        ray.wait(tasks, num_returns=len(tasks), timeout=_SECONDS_TO_STOP)
+    for task in tasks:
+        if (group := unfinished.pop(task)[1]) is not None:
+            remove_placement_group(group)
 
 
 def _shares(experiment: Experiment, has_gpus: bool) -> list[Share]:

@@ -5,7 +5,7 @@ may draw from any other source, or a resumed run would differ from a straight on
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from rlwm.core.types import (
     Array,
@@ -14,6 +14,7 @@ from rlwm.core.types import (
     Decision,
     EnvSpec,
     Imagined,
+    Links,
     Metrics,
     State,
     Step,
@@ -38,7 +39,7 @@ class BatchEnv(Protocol):
 
 
 class Footage(Protocol):
-    """The training part of the real experience, as `WorldModel.prepare` sees it."""
+    """The training part of the real experience, as `Observer.prepare` sees it."""
 
     def __len__(self) -> int:
         """The number of frames."""
@@ -62,6 +63,12 @@ class Observer(Protocol):
 
     encoding_version: int
     """Raised when encodings change. Cached ones are then dropped and functions traced again."""
+
+    def prepare(self, footage: Footage) -> None:
+        """Fit whatever needs no gradient.
+
+        A model is asked before an iteration's first update, and perception after every rollout.
+        """
 
     def encode(self, frames: Array, previous: Array | None) -> Array:
         """Consecutive frames of one episode, [T, ...], to their encodings, [T, ...]. Host code.
@@ -87,6 +94,14 @@ class Observer(Protocol):
     def set_arrays(self, arrays: Arrays) -> None: ...
 
 
+@runtime_checkable
+class ObservesOnHost(Protocol):
+    """An observer that needs no network, so that a replay can skip TensorFlow."""
+
+    def features_of(self, contexts: Windows) -> Array:
+        """What `features` gives after each of the windows. It may reuse their arrays."""
+
+
 class WorldModel(Observer, Protocol):
     """A learned simulator. Built as `Class(config, env_spec)`, with all its weights.
 
@@ -102,9 +117,6 @@ class WorldModel(Observer, Protocol):
 
     @property
     def trainable_variables(self) -> Sequence[Any]: ...
-
-    def prepare(self, footage: Footage) -> None:
-        """Fit whatever needs no gradient. Called before each round of updates."""
 
     def imagine(self, state: State, action: Tensor, seed: Tensor) -> Imagined:
         """Dream one step. A pure tensor function."""
@@ -145,3 +157,34 @@ class Agent(Actor, Protocol):
         """Weights, optimizer slots and counters."""
 
     def set_arrays(self, arrays: Arrays) -> None: ...
+
+
+class States(Protocol):
+    """States, numbered in order of arrival and linked to their neighbours in the episode."""
+
+    def __len__(self) -> int:
+        """How many have arrived. The oldest may be forgotten."""
+
+    def links(self, numbers: Array) -> Links: ...
+
+    def features(self, numbers: Array) -> Array:
+        """What the agent sees in these states, [N, ...]."""
+
+
+@runtime_checkable
+class Replaying(Protocol):
+    """An agent with a replay. That is apart from its weights, which are all that acting needs."""
+
+    replay_capacity: int
+    """How many of the newest real states it reads."""
+
+    def open_replay(self, real: States, stacked_frames: int) -> None:
+        """Called before any learning. `real` is a live view of the run's experience."""
+
+    def forget_dreams(self) -> None:
+        """The model that dreamed them is about to change, and perhaps its encoding too."""
+
+    def get_replay(self) -> Arrays:
+        """All of the replay that is not in the run's experience."""
+
+    def set_replay(self, arrays: Arrays) -> None: ...

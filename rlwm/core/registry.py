@@ -93,7 +93,7 @@ WORLD_MODELS = Registry(
             "A small network for envs that observe a vector, such as CartPole",
         ),
         "none": Entry(
-            "rlwm.world_model.frame_stack:ModelFree",
+            "rlwm.perception.frame_stack:FrameStack",
             "rlwm.world_model.config:ModelFreeConfig",
             "No model: the agent learns from the real game alone",
         ),
@@ -118,6 +118,11 @@ AGENTS = Registry(
             "rlwm.agents.dqn.agent:DQN",
             "rlwm.agents.dqn.config:RainbowConfig",
             "DQN with all of them: double, dueling, n-step, prioritised, distributional",
+        ),
+        "q_lambda": Entry(
+            "rlwm.agents.q_lambda.agent:QLambda",
+            "rlwm.agents.q_lambda.config:QLambdaConfig",
+            "Q(lambda) on tile-coded blobs, from the real replay; minutes on one CPU core",
         ),
         "dopamine_dqn": Entry(
             "rlwm.agents.dopamine.agent:DopamineDQN",

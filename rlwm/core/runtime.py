@@ -97,21 +97,37 @@ class PerEncoding:
     def __init__(self, model: Any, function: Callable[..., Any], *, xla: bool = True) -> None:
         self._model, self._function, self._xla = model, function, xla
         self._version: int | None = None
+        self._graphs: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         import tensorflow as tf
 
         version = getattr(self._model, "graph_version", self._model.encoding_version)
         if self._version != version:
-            self._version = version
-            self.graph = compiled(self._function, xla=self._xla)
+            self._version, self._graphs = version, {}
+        # tf.function takes a millisecond to match arguments to a graph, which is most of a step.
+        tensors = [tf.convert_to_tensor(value) for value in tf.nest.flatten(arguments)]
+        signature = tuple((tuple(tensor.shape), tensor.dtype) for tensor in tensors)
         try:
-            return self.graph(*arguments)
+            if signature not in self._graphs:
+                self._graphs[signature] = self._traced(arguments, tensors)
+            return self._graphs[signature](*tensors)
         except tf.errors.InvalidArgumentError as error:
             if not (self._xla and "PyFunc" in error.message and "XLA" in error.message):
                 raise
         self._xla, self._version = False, None
         return self(*arguments)
+
+    def _traced(self, arguments: tuple[Any, ...], tensors: list[Any]) -> Any:
+        import tensorflow as tf
+
+        structure, function = tf.nest.map_structure(lambda _: None, arguments), self._function
+
+        def of_tensors(*flat: Any) -> Any:
+            return function(*tf.nest.pack_sequence_as(structure, flat))
+
+        graph: Any = compiled(of_tensors, xla=self._xla)
+        return graph.get_concrete_function(*tensors)
 
 
 @contextlib.contextmanager

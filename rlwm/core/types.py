@@ -112,6 +112,16 @@ class Windows(NamedTuple):
     valid: Tensor  # [B, W] bool
 
 
+class Links(NamedTuple):
+    """N states, each with the step that led to it. One with no neighbour links to itself."""
+
+    previous: Array  # [N] int64
+    following: Array  # [N] int64
+    action: Array  # [N] int32
+    reward: Array  # [N] float32
+    continuation: Array  # [N] float32, 0 where the step ended the episode for the agent
+
+
 class Imagined(NamedTuple):
     """One step of a dream."""
 

@@ -8,20 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.core.hashing import uniform
-from rlwm.core.protocols import Actor, Observer, WorldModel
+from rlwm.core.protocols import Actor, WorldModel
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.types import Array, EnvSpec, Imagined, State, Step, Tensor, Trajectory, Windows
 from rlwm.envs.actions import checked_actions
-
-
-def observed_state(observer: Observer, windows: Windows) -> State:
-    """The state after the first `observer.context` frames of each window."""
-    state = observer.initial_state(windows.action.shape[0])
-    for w in range(observer.context):
-        is_first = tf.logical_or(windows.is_first[:, w], w == 0)
-        state = observer.observe(state, windows.encoding[:, w], windows.action[:, w], is_first)
-    return state
+from rlwm.replay.replay import observed_state
 
 
 def game_continuation(model: WorldModel, after: Imagined) -> Tensor:

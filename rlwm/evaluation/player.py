@@ -9,7 +9,7 @@ import tensorflow as tf
 from rlwm.core.protocols import Actor, Observer
 from rlwm.core.runtime import PerEncoding
 from rlwm.core.types import Action, Array, Decision, EnvSpec, State, Tensor, Windows
-from rlwm.envs.simulated import observed_state
+from rlwm.replay.replay import observed_state
 
 
 class Sight(NamedTuple):

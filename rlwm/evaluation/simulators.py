@@ -15,7 +15,7 @@ from rlwm.envs.config import EnvConfig
 from rlwm.envs.twins import Twin, make_twin
 from rlwm.evaluation.episodes import Game
 from rlwm.evaluation.player import Player, Sight
-from rlwm.experience.windows import Signals
+from rlwm.replay.replay import Signals
 
 
 class Trials(NamedTuple):

@@ -1,8 +1,9 @@
 """Wires the components together. This is where TensorFlow starts."""
 
 import contextlib
+import functools
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,13 @@ from rlwm.core.registry import AGENTS, WORLD_MODELS
 from rlwm.core.seeds import integer_seed
 from rlwm.core.types import Arrays, EnvSpec
 from rlwm.core.variables import group, nest
-from rlwm.experience.store import Store
-from rlwm.experience.windows import FrameSource, Signals, WindowSource
 from rlwm.loop.config import Experiment
 from rlwm.loop.pairing import checked_spec
 from rlwm.loop.shared_encoder import SharedEncoder
 from rlwm.loop.workers import Workers
-from rlwm.world_model.config import MODEL_FREE
+from rlwm.replay.replay import FrameReplay, Replay, Signals
+from rlwm.replay.store import Store
+from rlwm.world_model.config import MODEL_FREE, ModelFreeConfig
 
 if TYPE_CHECKING:
     from rlwm.world_model.trainer import Trainer
@@ -48,11 +49,11 @@ class Networks:
 def build_networks(experiment: Experiment) -> Networks:
     spec = checked_spec(experiment)
     device = runtime.start(experiment.runtime, cpu_devices=experiment.cluster.model_replicas)
-    model_class = WORLD_MODELS.implementation(experiment.world_model.name)
     agent_class = AGENTS.implementation(experiment.agent.name)
+    build_model = _model_builder(experiment)
     with _layers_numbered_afresh():
         with _initial_weights_from(integer_seed(experiment.seed, "model")):
-            model = model_class(experiment.world_model, spec)
+            model = build_model(spec)
         with _initial_weights_from(integer_seed(experiment.seed, "agent")):
             encoder = _shared_encoder(experiment, model, spec)
             lent = {} if encoder is None else {"encoder": encoder.of_agent}
@@ -78,11 +79,11 @@ def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":
     return ParallelTrainer(model, training, [device.name for device in devices[:replicas]])
 
 
-def build_experience(experiment: Experiment, observer: Observer) -> WindowSource:
+def build_replay(experiment: Experiment, observer: Observer) -> Replay:
     """An empty store, seen through `observer`."""
     signals = Signals(experiment.env.rewards, experiment.env.life_loss_ends_episode)
-    source = FrameSource if experiment.world_model.name == MODEL_FREE else WindowSource
-    return source(Store(experiment.experience), observer, signals)
+    plain = experiment.world_model.name == MODEL_FREE and experiment.perception.name == "frames"
+    return (FrameReplay if plain else Replay)(Store(experiment.experience), observer, signals)
 
 
 @contextlib.contextmanager
@@ -99,6 +100,18 @@ def local_workers(experiment: Experiment, networks: Networks) -> Iterator[Worker
             LocalDreamer(model, agent, networks.spec, experiment.loop.dream_horizon),
             LocalEvaluator(experiment, model, agent),
         )
+
+
+def _model_builder(experiment: Experiment) -> Callable[[EnvSpec], Any]:
+    """With no world model, perception stands in its place."""
+    from rlwm.perception.blobs import Blobs
+    from rlwm.perception.frame_stack import FrameStack
+
+    config = experiment.world_model
+    if isinstance(config, ModelFreeConfig):
+        blobs = experiment.perception.name == "blobs"
+        return Blobs if blobs else functools.partial(FrameStack, config.context)
+    return functools.partial(WORLD_MODELS.implementation(config.name), config)
 
 
 def _shared_encoder(experiment: Experiment, model: Any, spec: EnvSpec) -> SharedEncoder | None:

@@ -1,5 +1,6 @@
 """Checkpoints: one file of arrays each, written aside and then renamed."""
 
+import json
 import logging
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ from rlwm.core.errors import InputError, RunError
 from rlwm.core.files import DamagedFileError, read_arrays, write_arrays
 from rlwm.core.types import Arrays
 from rlwm.loop.config import CheckpointConfig
+from rlwm.loop.migrations import migrated_position
 from rlwm.loop.position import Position
 
 log = logging.getLogger(__name__)
@@ -99,4 +101,5 @@ def _read(path: Path) -> Checkpoint:
     arrays = read_arrays(path)
     if "position" not in arrays:
         raise DamagedFileError(f"{path} is not a checkpoint")
-    return Checkpoint(Position.model_validate_json(arrays.pop("position").tobytes()), arrays)
+    position = migrated_position(json.loads(arrays.pop("position").tobytes()))
+    return Checkpoint(Position.model_validate(position), arrays)

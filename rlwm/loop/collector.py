@@ -11,11 +11,11 @@ from rlwm.core.seeds import generator, integer_seed
 from rlwm.core.types import Array, Step
 from rlwm.envs.make import make_env
 from rlwm.evaluation.player import Player, Sight
-from rlwm.experience.store import History
 from rlwm.loop.config import Experiment
 from rlwm.loop.exploration import Explorer
 from rlwm.loop.recording import Recording
 from rlwm.loop.workers import Played, PlayRequest
+from rlwm.replay.store import History
 
 log = logging.getLogger(__name__)
 

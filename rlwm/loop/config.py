@@ -14,14 +14,16 @@ from pydantic import (
 )
 
 from rlwm.agents.config import PPOConfig
+from rlwm.agents.q_lambda.config import QLambdaConfig
 from rlwm.core.config import AgentConfig, RuntimeConfig, WorldModelConfig
 from rlwm.core.registry import AGENTS, WORLD_MODELS, Registry
 from rlwm.core.settings import Settings
 from rlwm.envs.config import EnvConfig
 from rlwm.evaluation.config import EvaluationConfig
-from rlwm.experience.config import ExperienceConfig
 from rlwm.loop.cluster_config import ClusterConfig
-from rlwm.world_model.config import MODEL_FREE
+from rlwm.perception.config import PerceptionConfig
+from rlwm.replay.config import ExperienceConfig
+from rlwm.world_model.config import MODEL_FREE, ModelFreeConfig
 from rlwm.world_model.pixel.config import PixelConfig
 
 DEFAULT_NAMES = {"world_model": "pixel", "agent": "ppo"}
@@ -46,7 +48,10 @@ class LoopConfig(Settings):
     real_steps: NonNegativeInt = 100_000
     """The budget of real steps for training. Never exceeded; raise it to extend a run."""
     real_steps_per_iteration: PositiveInt = 6400
-    """Real steps before each round of fitting and dreaming, rounded up to a step of every env."""
+    """Real steps in an iteration, rounded up to a step of every env."""
+    learn_every: PositiveInt | None = None
+    """Real steps between turns of fitting and dreaming, which share an iteration's amounts evenly.
+    With null there is one turn, at the iteration's end."""
     real_rollout_steps: PositiveInt | None = None
     """The agent also learns from the real game after this many steps per env; null never does."""
     model_updates: NonNegativeInt = 1000
@@ -100,10 +105,10 @@ class OfflineConfig(Settings):
 
 
 class CheckpointConfig(Settings):
-    """A checkpoint is written after every phase, and inside long ones."""
+    """A checkpoint is written after every iteration, and inside long ones."""
 
     every_seconds: NonNegativeFloat = 300.0
-    """Time between checkpoints inside a phase."""
+    """Time between checkpoints inside an iteration."""
     keep_latest: int = Field(default=2, ge=2)
     """The newest checkpoints that are kept, so that a damaged one has a fallback."""
     keep_iterations: NonNegativeInt | None = None
@@ -118,6 +123,7 @@ class Experiment(Settings):
     env: EnvConfig
     loop: LoopConfig = LoopConfig()
     experience: ExperienceConfig = ExperienceConfig()
+    perception: PerceptionConfig = PerceptionConfig()
     world_model: SerializeAsAny[WorldModelConfig] = Field(default={}, validate_default=True)
     agent: SerializeAsAny[AgentConfig] = Field(default={}, validate_default=True)
     evaluation: EvaluationConfig = EvaluationConfig()
@@ -206,11 +212,35 @@ class Experiment(Settings):
         return self
 
     @model_validator(mode="after")
+    def _perception_suits_model_and_agent(self) -> Self:
+        blobs = self.perception.name == "blobs"
+        if isinstance(self.agent, QLambdaConfig) and not blobs:
+            raise ValueError(
+                "agent.name=q_lambda learns from blobs. Set perception.name=blobs and "
+                "world_model.name=none, or start from the experiment atari100k_model_free."
+            )
+        if blobs and self.world_model.name != MODEL_FREE:
+            raise ValueError(
+                f"world_model.name={self.world_model.name} takes frames, not blobs. "
+                "Set world_model.name=none, or perception.name=frames."
+            )
+        if blobs and self.world_model != ModelFreeConfig():
+            raise ValueError(
+                "world_model.context stacks frames, but blobs carry their own motion. Remove it."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _agent_has_something_to_learn_from(self) -> Self:
         if self.world_model.name != MODEL_FREE:
             return self
         if self.offline.source is not None:
             raise ValueError("offline work needs a world model, but world_model.name is none.")
+        if self.loop.learn_every is not None:
+            raise ValueError(
+                "loop.learn_every schedules fitting and dreaming, but world_model.name is none. "
+                "Remove it: loop.real_rollout_steps says how often the agent learns."
+            )
         if self.loop.real_rollout_steps is None:
             raise ValueError(
                 "with world_model.name=none the agent can only learn from the real game. "

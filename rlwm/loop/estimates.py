@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlwm.agents.replay.config import ReplayAgentConfig
+from rlwm.agents.config import ReplayAgentConfig
 from rlwm.core.config import OptimizerConfig
 from rlwm.core.progress import duration
 from rlwm.core.types import Cost, EnvSpec
 from rlwm.loop.config import Experiment
 from rlwm.loop.pairing import checked_spec
 from rlwm.loop.plan import Plan
+from rlwm.perception.config import BLOB_TABLE_SHAPE
 from rlwm.world_model.config import MODEL_FREE
 
 FLOAT_BYTES = 4
@@ -65,6 +66,8 @@ class Estimate:
 def estimate(experiment: Experiment) -> Estimate:
     plan, spec, loop = Plan(experiment), checked_spec(experiment), experiment.loop
     known_model = experiment.world_model.cost(spec)
+    if experiment.perception.name == "blobs":
+        known_model = Cost(0, 0, 0, 0, math.prod(BLOB_TABLE_SHAPE), BLOB_TABLE_SHAPE)
     known_agent = known_model and experiment.agent.cost(spec, known_model.feature_shape)
     model, agent = known_model or _NOTHING, known_agent or _NOTHING
     networks = {"world model": known_model, "agent": known_agent}
@@ -140,7 +143,7 @@ def _lessons(experiment: Experiment, plan: Plan) -> float:
 def _replay_bytes(experiment: Experiment, plan: Plan, spec: EnvSpec, model: Cost) -> float:
     """Beside a world model, real frames are held anyway and only dreams add to them."""
     agent, loop = experiment.agent, experiment.loop
-    if not isinstance(agent, ReplayAgentConfig):
+    if not isinstance(agent, ReplayAgentConfig) or experiment.perception.name == "blobs":
         return 0
     if experiment.world_model.name == MODEL_FREE:
         return min(agent.replay_capacity, plan.total_real_steps) * _frame_bytes(spec)

@@ -26,15 +26,19 @@ class _Updates:
 
     @property
     def spent(self) -> float:
-        return self.position.done
+        return self.position.fitted
+
+    @property
+    def owed(self) -> float:
+        return int(self.plan.owed(self.size, self.position.played))
 
     def next_clocks(self, most: int) -> list[Clock]:
-        """One for each update of the next call, and none once the budget is spent."""
-        before, done, size = self.position.model_updates, self.position.done, int(self.size)
+        """One for each update of the next call, and none once all that is owed is spent."""
+        before, done, size = self.position.model_updates, self.position.fitted, int(self.size)
         total = self.plan.total_model_updates
         return [
             Clock(before + n + 1, total, (done + n) / size, self.held_out_losses)
-            for n in range(min(most, size - done))
+            for n in range(min(most, int(self.owed) - done))
         ]
 
 
@@ -52,11 +56,15 @@ class _CpuSeconds:
 
     @property
     def spent(self) -> float:
-        return self.position.done_cpu_seconds
+        return self.position.fitted_cpu_seconds
+
+    @property
+    def owed(self) -> float:
+        return self.plan.owed(self.size, self.position.played)
 
     def next_clocks(self, most: int) -> list[Clock]:
         """Whole calls. The run's total of updates is what the pace so far would reach."""
-        if self.spent >= self.size:
+        if self.spent >= self.owed:
             return []
         before, seconds = self.position.model_updates, self.position.model_cpu_seconds
         # With no pace yet, no schedule is anywhere near its end.

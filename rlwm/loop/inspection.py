@@ -22,13 +22,13 @@ from rlwm.evaluation.diagnostics.probe import Probe
 from rlwm.evaluation.diagnostics.returns import PolicyReturns, policy_returns
 from rlwm.evaluation.diagnostics.speed import dream_speed
 from rlwm.evaluation.video import write_video
-from rlwm.experience.split import Part
-from rlwm.experience.windows import WindowSource
-from rlwm.loop.build import Networks, build_experience
+from rlwm.loop.build import Networks, build_replay
 from rlwm.loop.collector import LocalCollector
 from rlwm.loop.config import Experiment
 from rlwm.loop.position import Position
 from rlwm.loop.workers import PlayRequest
+from rlwm.replay.replay import Replay
+from rlwm.replay.store import Part
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,7 @@ _FILM_FPS = 10
 class Inspector:
     """Judges the model as it is at each call, on the held-out part of `experience`."""
 
-    def __init__(
-        self, experiment: Experiment, networks: Networks, experience: WindowSource
-    ) -> None:
+    def __init__(self, experiment: Experiment, networks: Networks, experience: Replay) -> None:
         self._experiment, self._networks, self._experience = experiment, networks, experience
         self._probe, self._spec = Probe(networks.model), networks.spec
 
@@ -105,7 +103,7 @@ class Inspector:
         model, agent = self._networks.model, self._networks.agent
         return policy_returns(model, agent, played, self._spec.action_count)
 
-    def _play(self, steps_per_env: int) -> WindowSource:
+    def _play(self, steps_per_env: int) -> Replay:
         original, networks = self._experiment, self._networks
         exploration = original.loop.exploration.model_copy(update={"epsilon": 0})
         only_the_policy = {"exploration": exploration, "real_rollout_steps": None}
@@ -122,6 +120,6 @@ class Inspector:
         with contextlib.closing(collector), task as advance:
             plays = collector.play(PlayRequest(steps_per_env, 0, False, None, None))
             advance(steps_per_env * len(envs))
-        experience = build_experience(experiment, networks.model)
+        experience = build_replay(experiment, networks.model)
         experience.store.add(piece for play in plays for piece in play.pieces)
         return experience

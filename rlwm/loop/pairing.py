@@ -13,6 +13,8 @@ from rlwm.loop.config import Experiment
 def checked_spec(experiment: Experiment) -> EnvSpec:
     """The env's spec. Raises, saying what would work, if the rest cannot be trained on it."""
     spec, env = env_spec(experiment.env), experiment.env.label
+    if experiment.perception.name == "blobs":
+        _check_blobs(env, spec)
     _check_component("world_model", experiment.world_model, WORLD_MODELS, env, spec)
     _check_component("agent", experiment.agent, AGENTS, env, spec)
     if experiment.evaluation.dream_video and spec.observation_kind != "image":
@@ -21,6 +23,19 @@ def checked_spec(experiment: Experiment) -> EnvSpec:
             "Set evaluation.dream_video=false."
         )
     return spec
+
+
+def _check_blobs(env: str, spec: EnvSpec) -> None:
+    if spec.observation_kind != "image" or spec.observation_shape[2] not in (1, 3):
+        cause = f"observations of shape {spec.observation_shape}, not grey or RGB images"
+    elif spec.action_kind != "discrete" or spec.action_count > 256:
+        cause = "actions that are continuous, or more than 256"
+    else:
+        return
+    raise InputError(
+        f"{env} has {cause}, which perception.name=blobs cannot take. "
+        "Use perception.name=frames, with an agent such as ppo."
+    )
 
 
 def _check_component(

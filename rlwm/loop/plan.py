@@ -1,4 +1,4 @@
-"""How much work each iteration does."""
+"""The schedule: how much work each iteration does, and after which real steps it falls due."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from rlwm.world_model.config import MODEL_FREE
 
 @dataclass(frozen=True)
 class Plan:
-    """Iterations count from 1. A run that is under way plans on from what it has collected."""
+    """Iterations count from 1. A run that is under way plans on from those it has finished."""
 
     experiment: Experiment
-    collections_done: int = 0
+    iterations_done: int = 0
     real_steps_done: int = 0
 
     @property
@@ -28,18 +28,29 @@ class Plan:
             return self.experiment.offline.iterations
         left = self.total_real_steps - self.real_steps_done
         if left <= 0:
-            return self.collections_done
-        later = left - self.next_collection * self.experiment.env.num_envs
-        return self.collections_done + 1 + math.ceil(later / self._per_iteration)
+            return self.iterations_done
+        later = left - self.steps
+        return self.iterations_done + 1 + math.ceil(later / self._per_iteration)
 
     @property
-    def next_collection(self) -> int:
-        """Real steps for each env."""
+    def steps(self) -> int:
+        """The real steps of the first unfinished iteration."""
         wanted = self._per_iteration
-        if not self.collections_done:
+        if not self.iterations_done:
             wanted = max(wanted, self._rounded_up(self.experiment.loop.exploration.random_steps))
         left = self.total_real_steps - self.real_steps_done
-        return min(left, wanted) // self.experiment.env.num_envs
+        return min(left, wanted)
+
+    @property
+    def steps_per_turn(self) -> int:
+        """The real steps between the turns of the model and of the dreaming agent."""
+        return self._rounded_up(self.experiment.loop.learn_every or self.steps)
+
+    def owed(self, amount: float, played: int) -> float:
+        """What is due of an iteration's `amount` of work, once it has `played` real steps."""
+        if played >= self.steps:
+            return amount
+        return amount * (played - played % self.steps_per_turn) / self.steps
 
     def model_updates(self, iteration: int) -> int:
         """0 where the fit goes by time."""

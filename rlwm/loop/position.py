@@ -5,21 +5,26 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rlwm.core.types import Metrics
+from rlwm.loop.migrations import FORMAT_VERSION
 
 
 class Position(BaseModel):
+    format_version: int = FORMAT_VERSION
     iteration: int = 0
     """The iteration under way or, if `phase` is "end", the last that was finished."""
     phase: Literal["collect", "fit", "dream", "end"] = "end"
-    done: int = 0
-    """Steps per env, updates or rollouts of this phase that are behind us."""
-    done_cpu_seconds: float = 0.0
-    """What those updates took."""
+    """Whose turn it was last: the actor's, the model's or the dreaming agent's."""
+    played: int = 0
+    """This iteration's real steps so far."""
+    fitted: int = 0
+    """Its model updates."""
+    fitted_cpu_seconds: float = 0.0
+    """What those took."""
+    dreamed: int = 0
+    """Its batches of dreams."""
     shards: int = 0
-    collections: int = 0
-    """Those that are finished. A long one may leave several shards."""
     collection_start: int = 0
-    """The number of the first frame of the latest collection."""
+    """The number of the first frame of the latest iteration that played."""
     real_steps: int = 0
     borrowed_real_steps: int = 0
     model_updates: int = 0
@@ -33,13 +38,26 @@ class Position(BaseModel):
     history: list[dict[str, int | float]] = Field(default_factory=list)
     """The figures of the finished iterations: the lines of metrics.jsonl."""
 
-    def enter(self, phase: Literal["collect", "fit", "dream", "end"]) -> None:
-        self.phase, self.done, self.done_cpu_seconds = phase, 0, 0.0
+    @property
+    def finished_iterations(self) -> int:
+        return self.iteration - (self.phase != "end")
+
+    def begin_iteration(self) -> None:
+        self.iteration, self.phase = self.iteration + 1, "collect"
+
+    def end_iteration(self) -> None:
+        self.phase, self.fitted_cpu_seconds = "end", 0.0
+        self.played = self.fitted = self.dreamed = 0
+
+    def count_steps(self, count: int) -> None:
+        self.phase = "collect"
+        self.played += count
+        self.real_steps += count
 
     def count_updates(self, count: int, cpu_seconds: float) -> None:
-        self.done += count
+        self.fitted += count
         self.model_updates += count
-        self.done_cpu_seconds += cpu_seconds
+        self.fitted_cpu_seconds += cpu_seconds
         self.model_cpu_seconds += cpu_seconds
 
     def tally(self, group: str, metrics: Metrics, weight: float = 1.0) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from rlwm.core.errors import InputError, RunError
 from rlwm.core.files import write_json
 from rlwm.loop import provenance
-from rlwm.loop.run_folder import FORMAT_VERSION, SECONDS_BETWEEN_HEARTBEATS, RunFolder
+from rlwm.loop.migrations import FORMAT_VERSION
+from rlwm.loop.run_folder import SECONDS_BETWEEN_HEARTBEATS, RunFolder
 
 
 class Record:

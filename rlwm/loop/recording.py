@@ -6,9 +6,9 @@ import numpy as np
 
 from rlwm.core.types import Action, Array, EnvSpec, Step, Trajectory
 from rlwm.evaluation.player import Sight
-from rlwm.experience.pieces import into_pieces, row_dtype
-from rlwm.experience.windows import Signals
 from rlwm.loop.workers import Decisions, Played
+from rlwm.replay.replay import Signals
+from rlwm.replay.shards import into_pieces, row_dtype
 
 
 class Recording:

@@ -13,13 +13,12 @@ import filelock
 from rlwm.core.errors import InputError
 from rlwm.core.registry import is_plugin
 from rlwm.core.yaml_io import read_yaml
-from rlwm.experience.pieces import Piece
-from rlwm.experience.shards import read_shard, shard_path
 from rlwm.loop.checkpoints import Checkpoint, Checkpoints
 from rlwm.loop.config import Experiment
 from rlwm.loop.loading import experiment_from_data
+from rlwm.loop.migrations import FORMAT_VERSION
+from rlwm.replay.shards import Piece, read_shard, shard_path
 
-FORMAT_VERSION = 1
 SECONDS_BETWEEN_HEARTBEATS = 10.0
 _SECONDS_OF_SILENCE = 90.0  # after which a run on another machine counts as interrupted
 _SECONDS_TO_WAIT_FOR_LOCK = 1.0  # enough to outlast someone who is only reading the state

@@ -14,12 +14,12 @@ from rlwm.core.types import EnvSpec
 from rlwm.envs.make import env_spec
 from rlwm.evaluation.config import Planner
 from rlwm.evaluation.scores import Scores
-from rlwm.experience.split import Part
-from rlwm.experience.windows import WindowSource
-from rlwm.loop.build import Networks, build_experience, build_networks
+from rlwm.loop.build import Networks, build_networks, build_replay
 from rlwm.loop.checkpoints import Checkpoint
 from rlwm.loop.config import Experiment
 from rlwm.loop.run_folder import RunFolder
+from rlwm.replay.replay import Replay
+from rlwm.replay.store import Part
 from rlwm.world_model.config import MODEL_FREE
 
 if TYPE_CHECKING:
@@ -228,10 +228,10 @@ class Run:
         return networks
 
     @functools.cached_property
-    def _experience(self) -> WindowSource:
+    def _experience(self) -> Replay:
         """As it was at the checkpoint."""
         pieces = self._folder.read_experience(self._checkpoint.position.shards)
-        experience = build_experience(self.config, self._networks.model)
+        experience = build_replay(self.config, self._networks.model)
         experience.store.add(pieces)
         return experience
 

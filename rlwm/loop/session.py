@@ -10,29 +10,30 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rlwm.core.files import replacing
-from rlwm.core.replay import Replaying
+from rlwm.core.protocols import Replaying
 from rlwm.core.variables import group, nest
-from rlwm.experience.shards import read_shard, shard_path
-from rlwm.loop.build import Networks, build_experience, build_trainer
+from rlwm.loop.build import Networks, build_replay, build_trainer
 from rlwm.loop.checkpoints import Checkpoint
 from rlwm.loop.config import Experiment
 from rlwm.loop.inspection import Inspector
 from rlwm.loop.metrics_log import MetricsLog
 from rlwm.loop.plan import Plan
 from rlwm.loop.position import Position
-from rlwm.loop.real_states import RealStates
 from rlwm.loop.record import Record
 from rlwm.loop.run_folder import RunFolder
 from rlwm.loop.workers import CpuSeconds
+from rlwm.replay.shards import read_shard, shard_path, write_shard
 from rlwm.world_model.config import MODEL_FREE
 
 log = logging.getLogger(__name__)
 
 _ONLY_FOR_RESUMING = {
-    "done",
-    "done_cpu_seconds",
+    "format_version",
+    "played",
+    "fitted",
+    "fitted_cpu_seconds",
+    "dreamed",
     "shards",
-    "collections",
     "collection_start",
     "tallies",
     "history",
@@ -49,14 +50,14 @@ class Session:
         take_workers_cpu: Callable[[], CpuSeconds] = CpuSeconds,
     ) -> None:
         self.experiment, self.folder, self.networks = experiment, folder, networks
-        self.experience = build_experience(experiment, networks.model)
+        self.replay = build_replay(experiment, networks.model)
         fitted = experiment.world_model.name != MODEL_FREE
         self.trainer = build_trainer(experiment, networks.model) if fitted else None
-        self.inspector = Inspector(experiment, networks, self.experience) if fitted else None
+        self.inspector = Inspector(experiment, networks, self.replay) if fitted else None
         self.replaying = networks.agent if isinstance(networks.agent, Replaying) else None
         if self.replaying is not None:
             self._open_replay(self.replaying)
-        self.position = Position()
+        self.position, self._pieces_saved = Position(), 0
         self.record = Record(folder, networks.device)
         self._metrics = MetricsLog(folder)
         self._cpu_counted, self._last_saved = cpu_at_start, time.monotonic()
@@ -64,9 +65,12 @@ class Session:
 
     @property
     def plan(self) -> Plan:
-        position, envs = self.position, self.experiment.env.num_envs
-        under_way = position.done * envs if position.phase == "collect" else 0
-        return Plan(self.experiment, position.collections, position.real_steps - under_way)
+        position = self.position
+        steps_done = position.real_steps - position.played
+        return Plan(self.experiment, position.finished_iterations, steps_done)
+
+    def label(self, activity: str) -> str:
+        return f"Iteration {self.position.iteration}/{self.plan.iterations}: {activity}"
 
     def restore(self) -> None:
         """Take up the latest checkpoint, with the experience that it knew of and no more."""
@@ -80,9 +84,7 @@ class Session:
         if self.replaying is not None:
             self.replaying.set_replay(group(checkpoint.arrays, "replay"))
         self._load_shards()
-        where = (
-            "after" if self.position.phase == "end" else f"at the {self.position.phase} phase of"
-        )
+        where = "after" if self.position.phase == "end" else "within"
         log.info("Resuming %s iteration %d.", where, self.position.iteration)
 
     def borrow(self) -> None:
@@ -100,11 +102,13 @@ class Session:
             original = shard_path(source.experience_path, number)
             _link_or_copy(original, shard_path(self.folder.experience_path, number))
         self._load_shards()
-        self.position.borrowed_real_steps = self.experience.store.steps
+        self.position.borrowed_real_steps = self.replay.store.steps
         if offline.model is not None:
             lender = RunFolder(offline.model)
             theirs, arrays = lender.latest_checkpoint()
             self.networks.model.set_arrays(group(arrays, "model"))
+            if self.networks.encoder:
+                self.networks.encoder.pass_to_agent()
             behind_model = theirs.real_steps + theirs.borrowed_real_steps
             self.position.borrowed_real_steps += behind_model - self._steps_shared(lender, theirs)
 
@@ -112,8 +116,8 @@ class Session:
         model, stride = self.networks.model, self.experiment.loop.real_rollout_steps or 0
         # Envs take turns in the store, so a frame's context lies about this much further back.
         reach = (model.context + stride) * self.experiment.env.num_envs
-        self.experience.hold(agent.replay_capacity + 2 * reach)
-        agent.open_replay(RealStates(self.experience, model), getattr(model, "stacked_frames", 1))
+        self.replay.hold(agent.replay_capacity + 2 * reach)
+        agent.open_replay(self.replay, getattr(model, "stacked_frames", 1))
 
     def _steps_shared(self, other: RunFolder, its_position: Position) -> int:
         steps = 0
@@ -124,11 +128,16 @@ class Session:
         return steps
 
     def forget_dreams(self) -> None:
-        """Dreams are replayed only while the model that dreamed them stays as it is."""
+        """Dreams are replayed only within their iteration, and under their encoding."""
         if self.replaying is not None:
             self.replaying.forget_dreams()
 
     def save(self) -> None:
+        """A checkpoint, after a shard of the real steps that are new since the last one."""
+        if pieces := self.replay.store.pieces[self._pieces_saved :]:
+            self.position.shards += 1
+            write_shard(shard_path(self.folder.experience_path, self.position.shards), pieces)
+            self._pieces_saved += len(pieces)
         self.count_cpu()
         arrays = self.networks.get_arrays()
         if self.trainer is not None:
@@ -139,12 +148,8 @@ class Session:
         self._last_saved = time.monotonic()
         self.publish()
 
-    @property
-    def save_is_due(self) -> bool:
-        return time.monotonic() - self._last_saved >= self.experiment.checkpoint.every_seconds
-
     def save_if_due(self) -> None:
-        if self.save_is_due:
+        if time.monotonic() - self._last_saved >= self.experiment.checkpoint.every_seconds:
             self.save()
 
     def publish(self) -> None:
@@ -172,7 +177,8 @@ class Session:
         return self._cpu_counted - before
 
     def _load_shards(self) -> None:
-        self.experience.store.add(self.folder.read_experience(self.position.shards))
+        self.replay.store.add(self.folder.read_experience(self.position.shards))
+        self._pieces_saved = len(self.replay.store.pieces)
 
 
 def _link_or_copy(original: Path, copy: Path) -> None:

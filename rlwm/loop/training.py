@@ -1,11 +1,13 @@
-"""The loop: play, fit, dream, and again. Then score."""
+"""The loop: act in the real game, let each learner that is due learn, and again. Then score."""
 
+import contextlib
 import logging
 
 from rlwm.core.files import write_json
-from rlwm.loop import phases
+from rlwm.loop.actor import Actor
 from rlwm.loop.evaluator import final_request, scores_of
 from rlwm.loop.interim import InterimScores
+from rlwm.loop.learners import held_out_losses, learners_of
 from rlwm.loop.session import Session
 from rlwm.loop.workers import Evaluator, Workers
 
@@ -20,35 +22,36 @@ _SHOWN = {
 
 
 def train(session: Session, workers: Workers) -> None:
-    """Work from the session's position to the end. A checkpoint follows every phase."""
+    """Work from the session's position to the end.
+
+    SimPLe, Dreamer and model-free training differ only in their learners, and when those are due.
+    """
     position, interim = session.position, InterimScores(session, workers.evaluator)
     interim.recover()
-    while position.phase != "end" or position.iteration < session.plan.iterations:
-        match position.phase:
-            case "end":
-                position.iteration += 1
-                position.enter("collect")
-                continue
-            case "collect":
-                phases.collect(session, workers.collector)
-                position.enter("fit")
-            case "fit":
-                phases.fit(session)
-                position.enter("dream")
-            case "dream":
-                phases.dream(session, workers.dreamer)
-                session.forget_dreams()
-                _sum_up(session, interim)
-                position.enter("end")
-        interim.settle()
-        # With no model the fit and dream phases are empty, so one checkpoint serves all three.
-        if session.trainer is not None or position.phase == "end":
-            session.save()
+    with contextlib.closing(Actor(session, workers.collector)) as actor:
+        learners = learners_of(session, actor, workers.dreamer)
+        while position.phase != "end" or position.iteration < session.plan.iterations:
+            if position.phase == "end":
+                position.begin_iteration()
+            for learner in learners:  # Before the actor, since a resumed run may stop in a turn.
+                if learner.is_due:
+                    learner.learn()
+            interim.settle()
+            if actor.steps_left:
+                session.save_if_due()
+                actor.play()
+            else:
+                _end_iteration(session, interim)
     _score(session, workers.evaluator)
 
 
-def _sum_up(session: Session, interim: InterimScores) -> None:
+def _end_iteration(session: Session, interim: InterimScores) -> None:
+    """Write a line of metrics, and a checkpoint."""
     experiment, position = session.experiment, session.position
+    session.forget_dreams()
+    if session.trainer is not None and position.fitted:
+        for losses in held_out_losses(session, session.trainer):
+            position.tally("held_out", losses)
     if session.inspector is not None:
         with session.evaluating():
             position.tally("inspect", session.inspector.metrics())
@@ -71,6 +74,8 @@ def _sum_up(session: Session, interim: InterimScores) -> None:
         f"{position.real_steps:,}",
         "".join(f", {label} {_short(row[key])}" for key, label in _SHOWN.items() if key in row),
     )
+    position.end_iteration()
+    session.save()
 
 
 def _short(figure: float) -> str:

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 from rlwm.core.types import Array, Trajectory, Windows
 from rlwm.evaluation.scores import Episode
-from rlwm.experience.pieces import Piece
-from rlwm.experience.store import History
+from rlwm.replay.shards import Piece
+from rlwm.replay.store import History
 
 
 class PlayRequest(NamedTuple):

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from rlwm.core.config import TrainingConfig, WorldModelConfig
 from rlwm.core.settings import Settings
 from rlwm.core.types import Cost, EnvSpec
+from rlwm.perception.config import stack_shape
 
 MODEL_FREE = "none"
 
@@ -41,7 +42,7 @@ class ModelFreeConfig(WorldModelConfig):
 
     name: str = MODEL_FREE
     context: PositiveInt = 4
-    """Frames that the agent sees at once."""
+    """Frames that the agent sees at once, with `perception.name: frames`."""
 
     @model_validator(mode="after")
     def _nothing_to_train(self) -> Self:
@@ -51,9 +52,3 @@ class ModelFreeConfig(WorldModelConfig):
 
     def cost(self, env: EnvSpec) -> Cost:
         return Cost(0, 0, 0, 0, feature_shape=stack_shape(env, self.context))
-
-
-def stack_shape(env: EnvSpec, context: int) -> tuple[int, ...]:
-    """Of `context` frames that are joined along their last axis."""
-    *grid, channels = env.observation_shape
-    return (*grid, context * channels)

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 import pytest
 
 import rlwm
-from rlwm.agents.replay.agent import ReplayAgent
+from rlwm.agents.off_policy import ReplayAgent
 from rlwm.loop.run_folder import RunFolder
 
 # Run by name, as .ci/run does, that file fails without the extra rather than being skipped.
@@ -87,7 +87,8 @@ def straight_and_resumed(tmp_path, monkeypatch):
             with pytest.raises(KeyboardInterrupt):
                 rlwm.train(experiment, overrides, out=folder.path)
             position = folder.latest_checkpoint().position
-            assert (position.phase, position.done > 0) == (phase, True)
+            assert position.phase == phase
+            assert position.played > 0 and (position.dreamed > 0) == (phase == "dream")
         rlwm.train(experiment, overrides, out=folder.path)
         return [RunFolder(tmp_path / run).latest_checkpoint() for run in ("straight", "resumed")]
 

@@ -8,11 +8,10 @@ from dopamine.replay_memory.circular_replay_buffer import OutOfGraphReplayBuffer
 
 from rlwm.agents.dopamine.agent import DopamineDQN
 from rlwm.agents.dopamine.config import DopamineDQNConfig
-from rlwm.agents.dqn.config import DQNConfig
 from rlwm.agents.dqn.losses import projected
-from rlwm.agents.replay.buffer import Replay
-from rlwm.agents.replay.dreams import DreamedStates
 from rlwm.core.types import EnvSpec, Trajectory
+from rlwm.replay.dreams import DreamedStates
+from rlwm.replay.sampling import TransitionSampler
 
 GAMMA, LENGTH, EPISODES = 0.9, 8, 12
 
@@ -37,7 +36,7 @@ def test_our_n_step_targets_equal_those_of_dopamines_replay(n_steps):
             numbers.append(episode * (LENGTH + 1) + t + 1)
     peer.add(0.0, 0, 0.0, False)  # It reads one row past a game over.
 
-    ours = Replay(states, DQNConfig(n_steps=n_steps, gamma=GAMMA)).transitions(np.array(numbers))
+    ours = TransitionSampler(states, 1000, n_steps, GAMMA).transitions(np.array(numbers))
     theirs = peer.sample_transition_batch(len(numbers), range(len(numbers)))
     state, actions, rewards, next_state, _, _, terminal, _ = theirs
     np.testing.assert_equal((ours.features, ours.action), (state, actions))

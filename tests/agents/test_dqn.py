@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from rlwm.agents.dqn.agent import DQN
 from rlwm.agents.dqn.config import DQNConfig, RainbowConfig
 from rlwm.agents.dqn.losses import huber, importance, projected
-from rlwm.agents.replay.transitions import Transitions
 from rlwm.core.types import EnvSpec, Trajectory
+from rlwm.replay.sampling import Transitions
 
 SPEC = EnvSpec((4, 4, 1), ("A", "B"))
 ATOMS = tf.constant([-1.0, 0.0, 1.0])

@@ -7,12 +7,10 @@ import tensorflow as tf
 from rlwm.cli.main import main
 from rlwm.core import runtime
 from rlwm.core.config import RuntimeConfig
-from rlwm.core.replay import stacked
-from rlwm.experience.footage import TrainingFootage
-from rlwm.loop.build import build_experience, build_networks, local_workers
+from rlwm.loop.build import build_networks, build_replay, local_workers
 from rlwm.loop.loading import load_experiment
-from rlwm.loop.real_states import RealStates
 from rlwm.loop.workers import PlayRequest
+from rlwm.replay.replay import TrainingFootage, stacked
 
 
 def played(overrides, steps):
@@ -20,7 +18,7 @@ def played(overrides, steps):
     settings = {"env.num_envs": 1, "loop.real_rollout_steps": steps, "agent.name": "dqn"}
     experiment = load_experiment("catch", settings | overrides)
     networks = build_networks(experiment)
-    experience = build_experience(experiment, networks.model)
+    experience = build_replay(experiment, networks.model)
     with local_workers(experiment, networks) as workers:
         (play,) = workers.collector.play(PlayRequest(steps, 0, False, None, None))
     experience.store.add(play.pieces)
@@ -28,8 +26,7 @@ def played(overrides, steps):
 
 
 def test_the_real_replay_shows_what_the_agent_saw_and_stops_at_an_episodes_end():
-    model, experience, seen = played({"world_model.name": "none"}, steps=20)
-    states = RealStates(experience, model)
+    _, states, seen = played({"world_model.name": "none"}, steps=20)
     links = states.links(numbers := np.arange(len(states)))
     acted_in = links.previous[links.previous != numbers]
     np.testing.assert_equal(states.features(acted_in), seen[:-1])
@@ -39,14 +36,14 @@ def test_the_real_replay_shows_what_the_agent_saw_and_stops_at_an_episodes_end()
 
 def test_the_real_replay_follows_a_new_encoding():
     model, experience, seen = played({"world_model.name": "objects"}, steps=300)
-    states, numbers = RealStates(experience, model), np.arange(9)
+    states, numbers = experience, np.arange(9)
     np.testing.assert_allclose(states.features(numbers), seen[:9], atol=1e-5)
     model.prepare(TrainingFootage(experience))
     after = states.features(numbers)
     assert not np.allclose(after, seen[:9], atol=1e-3)
-    fresh = build_experience(load_experiment("catch"), model)
+    fresh = build_replay(load_experiment("catch"), model)
     fresh.store.add(experience.store.pieces)
-    np.testing.assert_equal(after, RealStates(fresh, model).features(numbers))
+    np.testing.assert_equal(after, fresh.features(numbers))
 
 
 def test_frames_are_stacked_oldest_first_with_their_channels_together():

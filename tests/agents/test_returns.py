@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from rlwm.agents import categorical
 from rlwm.agents.ppo import clipped_objective
-from rlwm.agents.returns import advantages, standardized, survival
+from rlwm.agents.returns import advantages, lambda_returns, standardized, survival
 
 
 def test_a_time_limit_bootstraps_a_game_over_does_not_and_neither_passes_credit_back():
@@ -38,3 +38,13 @@ def test_temperature_sharpens_the_choice():
         assert abs(categorical.sample(logits, noise, temperature).numpy().mean() - share) < 0.015
     np.testing.assert_allclose(categorical.log_prob(logits[:1], [0]), [np.log(1 / 4)], rtol=1e-6)
     np.testing.assert_allclose(categorical.entropy(tf.zeros([1, 4])), [np.log(4)], rtol=1e-6)
+
+
+def test_lambda_returns_blend_rewards_with_values_and_stop_where_an_episode_does():
+    # Columns: plays on, game over at step 0, time limit at step 0.
+    ones, next_value = np.ones((2, 3)), np.array([[4.0] * 3, [8.0] * 3])
+    continuation = np.array([[1, 0, 1], [1, 0, 1]])
+    valid = np.array([[True] * 3, [True, False, False]])
+    got = lambda_returns(ones, next_value, continuation, valid, gamma=0.5, lam=0.25)
+    # The last step: 1 + 8/2 = 5. Before it: 1 + (0.75*4 + 0.25*5)/2, or 1, or 1 + 4/2.
+    assert (got[1, 0], *got[0]) == (5, 3.125, 1, 3)

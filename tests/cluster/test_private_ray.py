@@ -1,5 +1,6 @@
 """Commands that start and stop a Ray of their own."""
 
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,12 @@ import sys
 import psutil
 import pytest
 
+from rlwm.cluster.sweep_plan import plan_sweep
+from rlwm.core.files import write_json, write_text
+from rlwm.evaluation.references import reference_scores
+from rlwm.loop.layers import file_layers, override_layer
+from rlwm.loop.loading import dump_experiment
+from rlwm.loop.migrations import FORMAT_VERSION
 from rlwm.loop.run_folder import RunFolder
 from tests.cluster.harness import PATIENCE_SECONDS, RLWM, Project
 
@@ -44,6 +51,36 @@ def test_smoke_scores_the_same_with_two_collectors(project, smoke_run):
     done = project.rlwm("train", "smoke", "cluster.collectors=2", "--out", "run")
     assert "Collector 2: process" in done.stderr
     assert RunFolder(project.path / "run").scores == RunFolder(smoke_run).scores
+
+
+def test_a_variant_that_is_plainly_behind_is_stopped_and_stays_so(project):
+    """Six games' scores are invented, but for one run that Ray then finishes."""
+    games = ["boxing", "breakout", "freeway", "krull", "seaquest", "pong", "phoenix", "enduro"]
+    sweep = {
+        "extends": "smoke",
+        "world_model": {"name": "none"},
+        "loop": {"real_steps": 64, "real_rollout_steps": 16},
+        "env.max_episode_frames": 40,
+        "grid": {"env.game": games},
+        "variants": {"good": {}, "poor": {"agent.gamma": 0.5}},
+    }
+    (project.path / "race.yaml").write_text(json.dumps(sweep))
+    planned = plan_sweep([*file_layers(project.path / "race.yaml"), override_layer(())])
+    for run in planned:
+        game, folder = run.experiment.env.game, RunFolder(project.path / "out" / run.name)
+        if run.variant == "good" or game in games[:5]:
+            score = reference_scores(game)[run.variant == "good"]
+            scores = {"game": game, "real_steps": 64, "mean": score, "scores": [score], "capped": 0}
+            write_json(folder.record_path, {"format_version": FORMAT_VERSION, "state": "done"})
+            write_json(folder.scores_path, scores)
+            write_text(folder.config_path, dump_experiment(run.experiment))
+    command = ["sweep", "race.yaml", "--out", "out", "--cpus", "1", "--stop-behind", "0.8"]
+    done = project.rlwm(*command)
+    assert "poor is plainly behind" in done.stderr
+    assert "Tuning scores" in done.stdout
+    unfinished = {name for name, state in project.states("out").items() if state != "done"}
+    assert unfinished == {"poor,env.game=phoenix", "poor,env.game=enduro"}
+    assert "Starting a private Ray" not in project.rlwm(*command).stderr
 
 
 def test_ctrl_c_leaves_nothing_and_the_same_command_redoes_only_what_is_unfinished(project):

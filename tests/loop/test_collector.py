@@ -3,7 +3,7 @@ import pytest
 
 from rlwm.core.types import EnvSpec
 from rlwm.evaluation.player import Player, Sight
-from rlwm.loop.build import build_experience, build_networks
+from rlwm.loop.build import build_networks, build_replay
 from rlwm.loop.collector import LocalCollector
 from rlwm.loop.config import ExplorationConfig
 from rlwm.loop.exploration import Explorer
@@ -27,7 +27,7 @@ def parts(tiny):
     def collector(envs=range(4)):
         return LocalCollector(experiment, networks.model, networks.agent, envs)
 
-    return collector, lambda: build_experience(experiment, networks.model), networks
+    return collector, lambda: build_replay(experiment, networks.model), networks
 
 
 def following(experience, plays):

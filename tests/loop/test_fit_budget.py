@@ -19,7 +19,7 @@ def budget_for(tiny, overrides, position):
 
 
 def test_a_budget_of_updates_ends_with_a_short_call(tiny):
-    position = Position(iteration=2, done=8, model_updates=18)
+    position = Position(iteration=2, played=128, fitted=8, model_updates=18)
     budget = budget_for(tiny, {}, position)
     assert budget.next_clocks(5) == [Clock(19, 20, 0.8), Clock(20, 20, 0.9)]
     position.count_updates(2, cpu_seconds=1)
@@ -28,7 +28,7 @@ def test_a_budget_of_updates_ends_with_a_short_call(tiny):
 
 def test_a_budget_of_time_sets_the_schedule_by_the_clock(tiny):
     overrides = {"loop.model_cpu_seconds": 10, "loop.model_update_multipliers": {2: 3}}
-    position = Position(iteration=2, model_updates=100, model_cpu_seconds=10)
+    position = Position(iteration=2, played=128, model_updates=100, model_cpu_seconds=10)
     budget = budget_for(tiny, overrides, position)
     position.count_updates(150, cpu_seconds=15)
     # Half of this iteration's 30 s are gone. At 10 updates a second, the run's 40 s give 400.
@@ -50,7 +50,9 @@ def test_the_schedule_is_shown_the_held_out_losses_of_earlier_iterations(tiny, t
         {"held_out/pixels": 4, "held_out/reward": 8},
     ]
     overrides = STALLING | {f"{SCHEDULE}.stall.term": term}
-    (clock,) = budget_for(tiny, overrides, Position(iteration=4, history=history)).next_clocks(1)
+    (clock,) = budget_for(
+        tiny, overrides, Position(iteration=4, played=128, history=history)
+    ).next_clocks(1)
     assert clock.held_out_losses == expected
 
 
@@ -85,5 +87,5 @@ def test_yellowfin_and_a_stalling_schedule_resume_exactly(tiny, tmp_path, outcom
     assert shares == [1, 1, 1, 1, 0.5, 0.5, 0.25, 0.25]
     with pytest.raises(KeyboardInterrupt):
         rlwm.train(tiny, overrides, out=tmp_path / "stopped")
-    assert RunFolder(tmp_path / "stopped").latest_checkpoint().position.done == 5
+    assert RunFolder(tmp_path / "stopped").latest_checkpoint().position.fitted == 5
     assert outcome(rlwm.train(tiny, overrides, out=tmp_path / "stopped").path) == outcome(straight)

@@ -66,6 +66,21 @@ def test_other_models_dreams_teach_an_agent_to_catch_nine_balls_in_ten(experimen
     assert run.scores["mean"] >= 0.9
 
 
+@pytest.mark.slow
+def test_the_object_models_dream_teaches_an_agent_to_catch_nine_balls_in_ten(tmp_path):
+    catch = {"id": "rlwm/Catch-v0", "kwargs": {"size": 10}}
+    loop = {"real_steps": 6000, "model_updates": 300, "dream_rollouts": 20, "dream_horizon": 9}
+    settings = {
+        "env": catch,
+        "loop": loop | {"exploration.random_steps": 2000, "exploration.max_hold": 9},
+        "evaluation": {"episodes": EPISODES, "model_clips": 0},
+        "world_model.slots": 4,
+    }
+    run = rlwm.train("atari100k_cpu", settings, out=tmp_path)
+    assert run.config.loop.real_rollout_steps is None
+    assert run.scores["mean"] >= 0.9
+
+
 def best_baseline(run, constants) -> float:
     held = [lambda features, a=a: np.array([a] * len(features)) for a in constants]
     return max(run.evaluate(16, agent=agent).mean for agent in ("random", *held))

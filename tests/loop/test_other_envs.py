@@ -10,7 +10,7 @@ import pytest
 import rlwm
 from rlwm.cli.main import main
 from rlwm.envs.catch import Catch
-from rlwm.loop import phases
+from rlwm.loop.actor import Actor
 from rlwm.loop.session import Session
 
 BRIEF = {
@@ -113,6 +113,11 @@ def test_what_cannot_work_is_refused(run, command, message, capsys):
         ("cartpole evaluation.dream_video=true", "evaluation.dream_video=false"),
         ("cartpole agent.random_shift=2", "agent.random_shift=0"),
         ("cartpole agent.encoder=shared", "agent.encoder=own"),
+        ("catch agent.name=q_lambda", "perception.name=blobs"),
+        ("catch perception.name=blobs", "world_model.name=none"),
+        ("atari100k_model_free world_model.context=2", "world_model.context"),
+        ("atari100k_model_free loop.learn_every=64", "loop.real_rollout_steps"),
+        ("atari100k_model_free env.id=CartPole-v1 env.color=rgb", "perception.name=frames"),
         ("simple_cpu_follower runtime.xla=true", "world_model.follower.units=0"),
     ],
 )
@@ -120,7 +125,7 @@ def test_a_wrong_pairing_exits_2_and_says_what_works(
     arguments, remedy, dry_run, tmp_path, capsys, monkeypatch
 ):
     # A pairing that slips through would otherwise train its whole preset before the test fails.
-    monkeypatch.setattr(phases, "collect", lambda *_: pytest.fail("The run began."))
+    monkeypatch.setattr(Actor, "play", lambda *_: pytest.fail("The run began."))
     assert main(["train", *arguments.split(), *dry_run, "--out", str(tmp_path / "run")]) == 2
     assert remedy in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

@@ -19,8 +19,8 @@ def test_collections_spend_the_budget_and_never_exceed_it(envs, budget, per_iter
     for done in range(iterations):
         plan = Plan(config, done, spent)
         assert plan.iterations == iterations
-        assert 0 < plan.next_collection * envs < per_iteration + envs
-        spent += plan.next_collection * envs
+        assert 0 < plan.steps < per_iteration + envs
+        spent += plan.steps
     assert budget - envs < spent <= budget
     assert iterations <= math.ceil(budget / per_iteration)
 
@@ -47,5 +47,21 @@ def test_the_first_iteration_plays_all_the_random_steps():
         real_steps=100, real_steps_per_iteration=20, exploration={"random_steps": 50}
     )
     plans = [Plan(config, done, spent) for done, spent in enumerate((0, 52, 72, 92, 100))]
-    assert [4 * plan.next_collection for plan in plans] == [52, 20, 20, 8, 0]
+    assert [plan.steps for plan in plans] == [52, 20, 20, 8, 0]
     assert {plan.iterations for plan in plans} == {4}
+
+
+def test_work_falls_due_in_even_turns_and_all_of_it_by_the_end():
+    plan = Plan(experiment(real_steps=200, real_steps_per_iteration=100, learn_every=38))
+    # Turns come every 40 steps, which is a step of every env, and at the iteration's end.
+    assert [plan.owed(10, played) for played in (0, 36, 40, 76, 80, 96, 100)] == [
+        0,
+        0,
+        4,
+        4,
+        8,
+        8,
+        10,
+    ]
+    once = Plan(experiment(real_steps=200, real_steps_per_iteration=100))
+    assert [once.owed(10, played) for played in (0, 96, 100)] == [0, 0, 10]

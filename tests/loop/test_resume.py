@@ -10,11 +10,11 @@ import pytest
 
 import rlwm
 from rlwm.core.files import DamagedFileError, read_arrays, write_arrays
-from rlwm.experience.store import Store
 from rlwm.loop.checkpoints import Checkpoint, Checkpoints
 from rlwm.loop.config import CheckpointConfig
 from rlwm.loop.position import Position
 from rlwm.loop.run_folder import RunFolder
+from rlwm.replay.store import Store
 from rlwm.world_model.trainer import Trainer
 
 
@@ -61,7 +61,7 @@ def test_a_model_that_prepares_itself_resumes_inside_a_fit(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "fit", interrupted_after(Trainer.fit, calls=1))
         rlwm.train(tiny, overrides, out=tmp_path / "stopped")
-    assert RunFolder(tmp_path / "stopped").latest_checkpoint().position.done == 5
+    assert RunFolder(tmp_path / "stopped").latest_checkpoint().position.fitted == 5
     assert outcome(rlwm.train(tiny, overrides, out=tmp_path / "stopped").path) == outcome(straight)
 
 

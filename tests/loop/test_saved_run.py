@@ -28,7 +28,7 @@ def edit(path, old, new):
 def test_a_finished_run_records_what_it_did(smoke_run):
     folder = RunFolder(smoke_run)
     record, config = folder.record, folder.config()
-    assert (folder.state, record["format_version"]) == ("done", 1)
+    assert (folder.state, record["format_version"]) == ("done", 2)
     assert record["real_steps"] == config.loop.real_steps == folder.scores["real_steps"]
     assert record["real_frames"] == 4 * record["real_steps"]
     assert min(record[key] for key in ("model_updates", "dream_steps", "cpu_seconds")) > 0
@@ -108,7 +108,7 @@ def test_code_that_a_run_names_is_not_imported_without_leave(copy, tmp_path, mon
 def test_folders_that_cannot_be_read_say_why(copy, tmp_path):
     with pytest.raises(rlwm.InputError, match="not a run folder"):
         rlwm.load(tmp_path)
-    (copy / "run.json").write_text(json.dumps({"format_version": 2}))
+    (copy / "run.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(rlwm.InputError, match="Upgrade rlwm"):
         rlwm.load(copy)
     (copy / "run.json").write_text("{")

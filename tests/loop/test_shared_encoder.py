@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 import rlwm
-from rlwm.loop import phases
 from rlwm.loop.build import build_networks
+from rlwm.loop.learners import ModelLearner
 from rlwm.loop.loading import load_experiment
 
 
@@ -18,14 +18,15 @@ def copies(networks):
 
 @pytest.mark.parametrize("use", ["frozen", "shared"])
 def test_who_trains_the_encoder_and_when_it_changes_hands(use, tiny, tmp_path, monkeypatch):
-    before_fit, after_fit, update = [], [], phases._update_model
+    before_fit, after_fit, update = [], [], ModelLearner._update
 
-    def watched(session, *arguments):
+    def watched(learner, *arguments):
+        session = learner._session
         before_fit.append(copies(session.networks))
-        update(session, *arguments)
+        update(learner, *arguments)
         after_fit.append(copies(session.networks)[0])
 
-    monkeypatch.setattr(phases, "_update_model", watched)
+    monkeypatch.setattr(ModelLearner, "_update", watched)
     run = rlwm.train(tiny, {"agent.encoder": use}, out=tmp_path)
     of_model, of_agent = copies(run._networks)
     assert all(np.array_equal(*pair) for pair in before_fit)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from rlwm.core.errors import InputError
 from rlwm.core.settings import overlay
 from rlwm.core.types import EnvSpec
-from rlwm.envs.simulated import observed_state
+from rlwm.replay.replay import observed_state
 from rlwm.world_model.pixel.config import PixelConfig
 from tests.world_model.sprite import SpriteGame, build, falling, watch
 

@@ -13,10 +13,10 @@ import tensorflow as tf
 from rlwm.agents.dopamine.config import DopamineDQNConfig, DopamineRainbowConfig
 from rlwm.agents.dopamine.feed import Feed
 from rlwm.agents.dopamine.library import dqn_agent, jax, networks, rainbow_agent
-from rlwm.agents.replay.agent import Fitted, ReplayAgent
-from rlwm.agents.replay.transitions import Transitions
+from rlwm.agents.off_policy import Fitted, ReplayAgent
 from rlwm.core.types import Array, Arrays, EnvSpec, Tensor
 from rlwm.core.variables import checked_values, numbered
+from rlwm.replay.sampling import Transitions
 
 _STATE = ("online_params", "target_network_params", "optimizer_state")
 _RMSPROP = {"beta2": 0.95, "centered": True}

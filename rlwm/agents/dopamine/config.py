@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from rlwm.agents.replay.config import DistributionConfig, ReplayAgentConfig, StepCount
+from rlwm.agents.config import DistributionConfig, ReplayAgentConfig, StepCount
 from rlwm.core.errors import InputError
 from rlwm.core.settings import Settings
 from rlwm.core.types import EnvSpec

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rlwm.agents.dopamine.library import ReplayElement
-from rlwm.agents.replay.transitions import Transitions
 from rlwm.core.types import Array
+from rlwm.replay.sampling import Transitions
 
 
 class Feed:

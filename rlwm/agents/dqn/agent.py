@@ -12,13 +12,13 @@ from rlwm.agents.config import check_shiftable
 from rlwm.agents.dqn.config import DQNConfig
 from rlwm.agents.dqn.heads import Distribution, Mean
 from rlwm.agents.dqn.losses import importance, priority_of
-from rlwm.agents.replay.agent import Fitted, ReplayAgent
-from rlwm.agents.replay.transitions import Transitions
+from rlwm.agents.off_policy import Fitted, ReplayAgent
 from rlwm.core.optimizers import between_calls, build_optimizer
 from rlwm.core.runtime import compiled
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Arrays, EnvSpec, Tensor
 from rlwm.core.variables import assign_arrays, to_arrays
+from rlwm.replay.sampling import Transitions
 
 _FIGURES = ("loss", "value")
 _OUTPUT_GAIN = 0.1  # First targets are then made of rewards, not of the initial weights.

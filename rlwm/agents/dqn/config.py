@@ -4,8 +4,14 @@ import math
 
 from pydantic import NonNegativeInt
 
-from rlwm.agents.config import NetworkConfig, check_shiftable, torso_sizes
-from rlwm.agents.replay.config import DistributionConfig, ReplayAgentConfig, StepCount
+from rlwm.agents.config import (
+    DistributionConfig,
+    NetworkConfig,
+    ReplayAgentConfig,
+    StepCount,
+    check_shiftable,
+    torso_sizes,
+)
 from rlwm.core.config import OptimizerConfig
 from rlwm.core.types import Cost, EnvSpec
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from rlwm.agents.config import DistributionConfig
 from rlwm.agents.dqn.losses import huber, projected
-from rlwm.agents.replay.config import DistributionConfig
 from rlwm.core.types import Tensor
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from rlwm.core.seeds import generator
 from rlwm.core.types import Array, Windows
-from rlwm.experience.split import Part
-from rlwm.experience.store import Store
-from rlwm.experience.windows import WindowSource
+from rlwm.replay.replay import Replay
+from rlwm.replay.store import Part, Store
 
 BATCH = 16
 _BACKGROUND_FRAMES = 63
@@ -28,12 +27,12 @@ def experience_digest(store: Store) -> str:
 class Clips:
     """N clips in order of arrival. Each is a context, then up to `horizon` steps of one episode."""
 
-    source: WindowSource
+    source: Replay
     anchors: Array  # [N] the last frame of each context
     lengths: Array  # [N] steps
 
     @classmethod
-    def cut(cls, source: WindowSource, part: Part, horizon: int, context: int = 1) -> "Clips":
+    def cut(cls, source: Replay, part: Part, horizon: int, context: int = 1) -> "Clips":
         """Each starts at least `context` frames into `part`, or at the model's own context."""
         store, usable = source.store, source.anchors(part)
         earlier = usable

@@ -10,7 +10,7 @@ from rlwm.core.seeds import generator, integer_seed, tensor_seed
 from rlwm.core.types import Array, RewardForm, State, Tensor
 from rlwm.envs.simulated import game_continuation
 from rlwm.evaluation.panels import Panel, comparison, picture
-from rlwm.experience.windows import in_form
+from rlwm.replay.replay import in_form
 
 View = Literal["both", "dream", "real"]
 

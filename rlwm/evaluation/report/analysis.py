@@ -4,6 +4,7 @@ import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,20 @@ from rlwm.evaluation.statistics import (
     performance_profile,
     probability_of_improvement,
 )
+from rlwm.evaluation.tuning import TUNING_GAMES, tuning_estimate
 
 # Curves and pairs are many, and are read to two digits.
 _CURVE_RESAMPLES = 2000
 _THRESHOLDS = 201
+
+
+class Tuning(NamedTuple):
+    """A method's tuning score. It covers its own games, since a variant may have been stopped."""
+
+    score: Estimate
+    games: int
+    ratio: float | None
+    """To the first method's, on the games that both have."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ class Report:
     profiles: dict[str, list[Estimate]]
     improvement: dict[tuple[str, str], Estimate]
     """For each pair in both orders, the probability that the first beats the second."""
+    tuning: dict[str, Tuning]
+    """By method. Empty unless every game is a tuning game."""
     curves: Sequence[CurveSet]
     notes: Sequence[Note]
 
@@ -101,6 +114,7 @@ def analyze(
             name: performance_profile(runs, thresholds, few) for name, runs in scores.items()
         },
         improvement=_improvement(scores, few),
+        tuning=_tuning(methods, resamples) if TUNING_GAMES.issuperset(games) else {},
         curves=curves,
         notes=[Note(note.kind, printable(note.message)) for note in all_notes],
     )
@@ -132,6 +146,8 @@ def _games(names: Sequence[str], present: set[str]) -> set[str]:
         game = game_name(name)
         if name.lower() == "atari100k":
             games.update(references.atari100k_games())
+        elif name.lower() == "tuning":
+            games.update(TUNING_GAMES)
         elif game in present or references.reference_scores(game):
             games.add(game)
         else:
@@ -141,6 +157,19 @@ def _games(names: Sequence[str], present: set[str]) -> set[str]:
 
 def _normalized(method: Method, games: Sequence[str]) -> Scores:
     return [normalized(game, np.array([r.score for r in method.by_game[game]])) for game in games]
+
+
+def _tuning(methods: Sequence[Method], resamples: int) -> dict[str, Tuning]:
+    def of(method: Method, games: Sequence[str], resamples: int) -> Estimate:
+        return tuning_estimate(_normalized(method, games), resamples)
+
+    figures, first = {}, methods[0]
+    for method in methods:
+        games = list(method.by_game)
+        shared = [game for game in games if game in first.by_game]
+        ratio = of(method, shared, 1).value / of(first, shared, 1).value if shared else None
+        figures[method.name] = Tuning(of(method, games, resamples), len(games), ratio)
+    return figures
 
 
 def _thresholds(methods: Sequence[Scores]) -> Floats:

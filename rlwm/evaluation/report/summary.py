@@ -25,8 +25,10 @@ def summary(report: Report) -> dict[str, Any]:
 
 
 def _method(report: Report, method: Method) -> dict[str, Any]:
+    tuning = report.tuning.get(method.name)
     return {
         **_aggregates(report.aggregates.get(method.name, {})),
+        "tuning_score": tuning and tuning.score._asdict(),
         "cpu_seconds": report.cpu_seconds(method),
         "games": {game: _game(game, runs) for game, runs in method.by_game.items()},
     }

@@ -9,6 +9,7 @@ from rlwm.evaluation.references import human_normalized, published_score, refere
 from rlwm.evaluation.report.analysis import Report
 from rlwm.evaluation.report.records import Method, counted
 from rlwm.evaluation.statistics import AGGREGATES, CONFIDENCE
+from rlwm.evaluation.tuning import GAMES_TO_JUDGE
 
 TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
 INTERVALS = f"{CONFIDENCE:.0%} stratified bootstrap intervals"
@@ -50,7 +51,9 @@ class Table:
 
 def tables(report: Report) -> list[Table]:
     """The tables that have something to show, in reading order."""
-    every = (aggregate_table(report), improvement_table(report), game_table(report))
+    every = (
+        make(report) for make in (aggregate_table, tuning_table, improvement_table, game_table)
+    )
     return [table for table in every if table.rows]
 
 
@@ -75,6 +78,20 @@ def aggregate_table(report: Report) -> Table:
     header = ["Method", "Runs", *TITLES.values(), *(["CPU min/run"] if timed else [])]
     rows = [row[: len(header)] for row in rows]
     return Table("aggregates", "Aggregate scores", caption, header, rows)
+
+
+def tuning_table(report: Report) -> Table:
+    rows: list[list[Cell]] = [
+        [name, str(games), Number(*score), None if ratio is None else Number(ratio, digits=2)]
+        for name, (score, games, ratio) in report.tuning.items()
+        if len(report.games) >= GAMES_TO_JUDGE
+    ]
+    caption = (
+        "The geometric mean over a method's games of its human-normalised score + 0.05, with each "
+        "score held within 0 and 2. The ratio is to the first method, on the games that both have."
+    )
+    header = ["Method", "Games", "Tuning score", "Ratio"]
+    return Table("tuning", "Tuning scores", caption, header, rows)
 
 
 def improvement_table(report: Report) -> Table:

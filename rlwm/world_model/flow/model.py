@@ -12,11 +12,11 @@ from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
+from rlwm.perception.frame_stack import FrameStack, push_frame
 from rlwm.world_model.actions import action_vectors
 from rlwm.world_model.flow.config import FlowConfig
 from rlwm.world_model.flow.network import FlowNetwork
 from rlwm.world_model.flow.prior import Outlook
-from rlwm.world_model.frame_stack import FrameStack, push_frame
 from rlwm.world_model.heads import Outcome
 from rlwm.world_model.levels import from_level, to_level
 from rlwm.world_model.noise import Noise

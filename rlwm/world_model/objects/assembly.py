@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import AREA, KIND, X0, X1, Y0, Y1
+from rlwm.perception.components import AREA, KIND, X0, X1, Y0, Y1
 from rlwm.world_model.objects.kinds import Kinds
 from rlwm.world_model.objects.scene import NO_KIND, Lookup, kinds_at
 from rlwm.world_model.objects.sightings import FRAME, RARE, copies, sightings

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import KIND, X0, X1, Y0, Y1
+from rlwm.perception.components import KIND, X0, X1, Y0, Y1
 from rlwm.world_model.objects.kinds import Kinds
 from rlwm.world_model.objects.scene import Slots
 from rlwm.world_model.objects.sightings import copies

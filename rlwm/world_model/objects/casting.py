@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from rlwm.core.types import Array, Clip
+from rlwm.perception.components import KIND
 from rlwm.world_model.objects.assembly import assemble, kept_apart
-from rlwm.world_model.objects.blobs import KIND
 from rlwm.world_model.objects.candidates import MOST_OF_A_KIND, with_candidates
 from rlwm.world_model.objects.control import edges, steering
 from rlwm.world_model.objects.kinds import Kinds

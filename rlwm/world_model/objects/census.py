@@ -8,7 +8,7 @@ import numpy as np
 
 from rlwm.core.protocols import Footage
 from rlwm.core.types import Array, Clip
-from rlwm.world_model.objects.blobs import AREA, BLOB, LABEL, ROW, START, STOP, X0, X1, find_blobs
+from rlwm.perception.components import AREA, BLOB, LABEL, ROW, START, STOP, X0, X1, find_blobs
 from rlwm.world_model.objects.control import LOOK_BACK
 from rlwm.world_model.objects.tracking import read_only
 

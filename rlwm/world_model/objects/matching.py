@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import KIND, X0, X1, Y0, Y1
+from rlwm.perception.components import KIND, X0, X1, Y0, Y1
 from rlwm.world_model.objects.layout import AGE, HEIGHT, LEFT, SHADE, TOP, WIDTH
 from rlwm.world_model.objects.poses import pose
 from rlwm.world_model.objects.scene import BORROWER, STRANGER

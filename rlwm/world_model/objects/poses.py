@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import AREA, KIND, X0, X1, Y0, Y1
+from rlwm.perception.components import AREA, KIND, X0, X1, Y0, Y1
 
 POSES = 4093  # a prime
 _DOUBT = 3.0  # sightings that are counted on each side beforehand

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import AREA, find_blobs
+from rlwm.perception.components import AREA, find_blobs
 from rlwm.world_model.objects.scene import Lookup
 from rlwm.world_model.objects.tracking import read_only, sprite_kinds
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from rlwm.core.types import Array
-from rlwm.world_model.objects.blobs import (
+from rlwm.perception.components import (
     AREA,
     BLOB,
     KIND,

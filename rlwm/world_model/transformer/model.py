@@ -12,8 +12,8 @@ from rlwm.core.seeds import generator
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, group, nest, to_arrays
+from rlwm.perception.config import stack_shape
 from rlwm.world_model.actions import action_vectors
-from rlwm.world_model.config import stack_shape
 from rlwm.world_model.losses import clipped_cross_entropy, masked_mean
 from rlwm.world_model.noise import Noise
 from rlwm.world_model.transformer.attention import Cache

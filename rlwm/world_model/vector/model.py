@@ -11,8 +11,8 @@ from rlwm.core.protocols import Footage
 from rlwm.core.tracing import traced_as_written
 from rlwm.core.types import Array, Arrays, EnvSpec, Imagined, Tensor, Windows
 from rlwm.core.variables import assign_arrays, to_arrays
+from rlwm.perception.frame_stack import FrameStack, push_frame
 from rlwm.world_model.actions import action_vectors
-from rlwm.world_model.frame_stack import FrameStack, push_frame
 from rlwm.world_model.heads import Outcome, OutcomeHead
 from rlwm.world_model.layers import Module, dense
 from rlwm.world_model.vector.config import HEAD_UNITS, VectorConfig

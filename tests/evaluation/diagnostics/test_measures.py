@@ -12,11 +12,10 @@ from rlwm.evaluation.diagnostics.outcomes import (
     reward_detections,
 )
 from rlwm.evaluation.diagnostics.returns import expected_return
-from rlwm.experience.config import ExperienceConfig
-from rlwm.experience.shards import read_shard, shard_path
-from rlwm.experience.split import Part
-from rlwm.experience.store import Store
-from rlwm.experience.windows import Signals, WindowSource
+from rlwm.replay.config import ExperienceConfig
+from rlwm.replay.replay import Replay, Signals
+from rlwm.replay.shards import read_shard, shard_path
+from rlwm.replay.store import Part, Store
 
 
 def line(*pixels):
@@ -77,7 +76,7 @@ def test_a_reward_counts_with_the_chance_of_reaching_it():
 def test_clips_cover_each_held_out_step_once(exact_run):
     store = Store(ExperienceConfig(held_out_share=0.3))
     store.add(read_shard(shard_path(exact_run / "experience", 1)))
-    source = WindowSource(store, SimpleNamespace(context=3), Signals("clipped", False))
+    source = Replay(store, SimpleNamespace(context=3), Signals("clipped", False))
     clips = Clips.cut(source, Part.HELD_OUT, horizon=4)
     numbers, valid = source.frame_numbers(clips.anchors, 4)
     assert (store.part[numbers] == Part.HELD_OUT).all()

@@ -7,8 +7,8 @@ import pytest
 import rlwm
 from rlwm.cli.main import main
 from rlwm.evaluation.diagnostics.clips import Clips, experience_digest
-from rlwm.experience.split import Part
 from rlwm.loop.run_folder import RunFolder, read_json
+from rlwm.replay.store import Part
 from tests.evaluation.exact_catch import EXPERIMENT
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from rlwm.world_model.objects import blobs, control, gauges, outcomes, views
+from rlwm.perception import components as blobs
+from rlwm.world_model.objects import control, gauges, outcomes, views
 from rlwm.world_model.objects.outcomes import Outcomes
 
 

@@ -1,0 +1,217 @@
+"""Q(lambda) (Peng and Williams 1996) on tile-coded blobs, learned from the real replay.
+
+After each rollout it draws sequences, computes their targets once with a running average of the
+network, and fits them in shuffled batches (as in Daley and Amato 2019). The average also acts.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from rlwm.agents.dqn.losses import huber
+from rlwm.agents.off_policy import epsilon_greedy
+from rlwm.agents.q_lambda.config import Annealed, QLambdaConfig
+from rlwm.agents.q_lambda.embedding import Embedding
+from rlwm.agents.q_lambda.network import QNetwork
+from rlwm.agents.returns import lambda_returns
+from rlwm.core.optimizers import between_calls, build_optimizer
+from rlwm.core.protocols import States
+from rlwm.core.runtime import compiled
+from rlwm.core.seeds import generator
+from rlwm.core.tracing import traced_as_written
+from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, Trajectory
+from rlwm.core.variables import assign_arrays, group, nest, to_arrays
+from rlwm.perception.tiles import Tiles, tile_code
+from rlwm.replay.sampling import Sequences, sequences
+
+_RECENCY = 0.7  # Starts are drawn at this power of a uniform share, so newer ones more often.
+_RESCALING_RATE = 0.1
+_LEAST_SCALE = 0.1  # Or noise would be magnified until a reward is found.
+_HUBER_DELTA = 2.0  # in deviations of the return
+_UPDATES_SIGNATURE = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None])]
+
+
+class QLambda:
+    replay_capacity = 0  # It reads encodings, all of which the replay holds.
+
+    def __init__(
+        self, config: QLambdaConfig, env_spec: EnvSpec, feature_spec: tf.TensorSpec
+    ) -> None:
+        self.config, self.embedding = config, Embedding(config.embedding_units)
+        sizes = (config.embedding_units, config.hidden_units, env_spec.action_names)
+        self.network, self.average = QNetwork(*sizes), QNetwork(*sizes)
+        self.average.set_weights(self.network.get_weights())
+        self._optimizer = build_optimizer(config.optimizer, self.network.trainable_variables)
+        self._epsilon = tf.Variable(1.0, trainable=False)
+        self._scale = tf.Variable(1.0, trainable=False)  # of the returns
+        self._steps = 0
+        self._update = compiled(self._one_update)
+        self._updates = tf.function(self._all_updates, input_signature=_UPDATES_SIGNATURE)
+        sums = tf.TensorSpec([None, config.embedding_units])
+        self._values = tf.function(self.average.values, input_signature=[sums], autograph=False)
+
+    @traced_as_written
+    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
+        epsilon = tf.minimum(temperature * self._epsilon, 1.0)
+        return epsilon_greedy(self.action_values(features), noise, epsilon)
+
+    def value(self, features: Tensor) -> Tensor:
+        return tf.reduce_max(self.action_values(features), -1)
+
+    def action_values(self, features: Tensor) -> Tensor:
+        """[B, ...] to [B, A]. A tensor function."""
+        sums = tf.numpy_function(self._averaged_sums, [features], tf.float32)
+        sums.set_shape([features.shape[0], self.config.embedding_units])
+        return self._scale * self.average.values(sums)
+
+    def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
+        """The trajectory's steps are in the replay already, so only their number matters."""
+        config, now = self.config, self.config.annealed(progress)
+        before, self._steps = self._steps, self._steps + math.prod(trajectory.reward.shape)
+        updates = self._updates_by(self._steps) - self._updates_by(before)
+        if not updates:
+            return {}
+        rng, size = generator(*np.asarray(seed).tolist()), updates * config.batch_size
+        count = math.ceil(size / config.passes / config.sequence_length)
+        starts = (len(self._replay) * rng.random(count) ** _RECENCY).astype(np.int64)
+        drawn = sequences(self._replay, starts, config.sequence_length)
+        if not (steps := np.flatnonzero(drawn.valid)).size:
+            return {}
+        targets = self._targets(drawn, now).ravel()
+        self._follow_scale(targets[steps])
+        order = np.concatenate([rng.permutation(steps) for _ in range(config.passes)])
+        loss = self._fit(drawn, targets, np.resize(order, (updates, config.batch_size)), now, rng)
+        self._update_average()
+        self._epsilon.assign(now.epsilon)
+        return {"loss": loss, "value": float(targets[steps].mean()), "epsilon": now.epsilon}
+
+    def get_arrays(self) -> Arrays:
+        groups = nest(embedding=self.embedding.get_arrays(), dense=to_arrays(self._variables()))
+        return {**groups, "steps": np.array(self._steps)}
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        assign_arrays(self._variables(), group(arrays, "dense"))
+        self.embedding.set_arrays(group(arrays, "embedding"))
+        self._steps = int(arrays["steps"])
+
+    def open_replay(self, real: States, stacked_frames: int) -> None:
+        self._replay = real
+
+    def forget_dreams(self) -> None:
+        """It keeps none."""
+
+    def get_replay(self) -> Arrays:
+        return {}
+
+    def set_replay(self, arrays: Arrays) -> None:
+        """All of its replay is the run's."""
+
+    def _variables(self) -> list[Any]:
+        weights = [*self.network.weights, *self.average.weights]
+        return [*weights, self._epsilon, self._scale, *self._optimizer.variables]
+
+    def _updates_by(self, steps: int) -> int:
+        config = self.config
+        return int(max(steps - config.warmup_steps, 0) * config.replay_ratio / config.batch_size)
+
+    def _averaged_sums(self, features: Array) -> Array:
+        return self.embedding(tile_code(features), averaged=True)
+
+    def _targets(self, drawn: Sequences, now: Annealed) -> Array:
+        """[T, B]."""
+        tiles = tile_code(_flattened(drawn.features))
+        self.embedding.count(tiles)
+        action_values = self._values(self.embedding(tiles, averaged=True)).numpy()
+        q = self._scale.numpy() * action_values.reshape(*drawn.features.shape[:2], -1)
+        values = q.max(-1)
+        reward = drawn.reward - self.config.death * self._scale.numpy() * (1 - drawn.continuation)
+        gap = values[:-1] - np.take_along_axis(q[:-1], drawn.action[..., None], -1)[..., 0]
+        return (
+            lambda_returns(
+                reward, values[1:], drawn.continuation, drawn.valid, gamma=now.gamma, lam=now.lam
+            )
+            - self.config.al * gap
+        )
+
+    def _follow_scale(self, targets: Array) -> None:
+        """Change the unit of the outputs, and no value (van Hasselt et al. 2016)."""
+        old = self._scale.numpy()
+        new = old + _RESCALING_RATE * (max(targets.std(), _LEAST_SCALE) - old)
+        for network in (self.network, self.average):
+            network.head.assign(network.head.numpy() * np.float32(old / new))
+        self._scale.assign(new)
+
+    def _update_average(self) -> None:
+        rate = self.config.average_rate
+        self.embedding.update_average(rate)
+        pairs = zip(self.average.get_weights(), self.network.get_weights(), strict=True)
+        self.average.set_weights([old + rate * (new - old) for old, new in pairs])
+
+    def _fit(
+        self,
+        drawn: Sequences,
+        targets: Array,
+        batches: Array,
+        now: Annealed,
+        rng: np.random.Generator,
+    ) -> float:
+        """One update for each row of `batches` [U, B], which index the flattened steps."""
+        config, features = self.config, _flattened(drawn.features)
+        rate, decay = (
+            config.embedding_rate * now.rate_share,
+            config.embedding_decay * now.rate_share,
+        )
+        pending: list[Tiles] = []  # Those of the update whose gradient is awaited.
+
+        def exchange(update: Array, gradient: Array) -> Array:
+            """Apply the last update's gradient to the embedding, and give the next one's sums."""
+            if pending:
+                self.embedding.descend(pending.pop(), gradient, rate, decay)
+            if update == len(batches):
+                return gradient
+            pending.append(tile_code(features[batches[update]], rng, config.dropout))
+            return self.embedding(pending[0], averaged=False) / np.float32(1 - config.dropout)
+
+        self._exchange = exchange
+        self._optimizer.learning_rate.assign(config.optimizer.learning_rate * now.rate_share)
+        scaled = (targets[batches] / self._scale.numpy()).astype(np.float32)
+        return float(self._updates(drawn.action.ravel()[batches], scaled))
+
+    @traced_as_written
+    def _all_updates(self, actions: Tensor, targets: Tensor) -> Tensor:
+        """The mean loss. Each update calls back to the host once, for the embedding."""
+        count, size = tf.shape(actions)[0], self.config.batch_size
+        zeros = tf.zeros([size, self.config.embedding_units])
+
+        def exchanged(index: Tensor, gradient: Tensor) -> Tensor:
+            sums = tf.numpy_function(lambda *a: self._exchange(*a), [index, gradient], tf.float32)
+            return tf.ensure_shape(sums, zeros.shape)
+
+        def update(index: Tensor, sums: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            batch = (tf.ensure_shape(x[index], [size]) for x in (actions, targets))
+            loss, gradient = self._update(sums, *batch)
+            return index + 1, exchanged(index + 1, gradient), total + loss
+
+        first = (0, exchanged(tf.constant(0), zeros), 0.0)
+        *_, total = tf.while_loop(lambda i, *_: i < count, update, first, parallel_iterations=1)
+        between_calls(self._optimizer)
+        return total / tf.cast(count, tf.float32)
+
+    @traced_as_written
+    def _one_update(self, sums: Tensor, action: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Update the dense layers. Returns the loss, and its gradient for the `sums` [B, D]."""
+        with tf.GradientTape() as tape:
+            tape.watch(sums)
+            values = self.network.values(sums)
+            error = tf.reduce_sum(values * tf.one_hot(action, values.shape[1]), -1) - target
+            loss = _HUBER_DELTA**2 * tf.reduce_mean(huber(error / _HUBER_DELTA))
+        variables = self.network.trainable_variables
+        of_sums, *of_variables = tape.gradient(loss, [sums, *variables])
+        self._optimizer.apply(of_variables, variables)
+        return loss, of_sums
+
+
+def _flattened(features: Array) -> Array:
+    return features.reshape(-1, *features.shape[2:])

@@ -1,0 +1,150 @@
+"""The network's first layer: a learned vector for each tile, summed over a frame's tiles.
+
+It is in numba because TensorFlow's sparse gradients are slow on a CPU. Only the rows in use are
+read or written. Shapes: V tiles, D width, B frames.
+"""
+
+import numba
+import numpy as np
+
+from rlwm.core.types import Array, Arrays
+from rlwm.perception.config import TILE_COUNT
+from rlwm.perception.tiles import Tiles
+
+_FREQUENCY_RATE = 0.1
+_ALWAYS_THERE = 0.96  # A tile in a larger share of the frames says nothing, and is left out.
+_SQUARE_DECAY = 0.97
+
+
+class Embedding:
+    """Its rows start at zero, so a tile that has never been seen changes nothing.
+
+    A row counts for as much as its tile is rare. Scenery then drops out, with no need to know it.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.table, self.average = np.zeros((2, TILE_COUNT, width), np.float32)
+        self.mean_square, self.frequency = np.zeros((2, TILE_COUNT), np.float32)
+        self.weight = rarity(self.frequency)
+        self._scratch = np.zeros(TILE_COUNT, np.uint32)
+
+    def __call__(self, tiles: Tiles, *, averaged: bool) -> Array:
+        """[B, D], from the table that learns or from its running average."""
+        return weighted_sums(self.average if averaged else self.table, self.weight, *tiles)
+
+    def count(self, tiles: Tiles) -> None:
+        """Revise how rare each tile is."""
+        rate = _FREQUENCY_RATE if self.frequency.any() else 1.0
+        self.frequency += rate * (frequencies(*tiles, TILE_COUNT) - self.frequency)
+        self.frequency[self.frequency < 1e-8] = 0  # Denormal numbers are slow.
+        self.weight = rarity(self.frequency)
+
+    def descend(self, tiles: Tiles, gradient: Array, rate: float, decay: float) -> None:
+        """One step down `gradient` [B, D], which is that of the sums.
+
+        The steps of a frame's tiles add up, so the more there are the smaller each is.
+        """
+        per_frame = 8 * np.count_nonzero(self.weight[tiles.rows[::8]]) / len(gradient)
+        rate *= (60 / (30 + per_frame)) ** 0.5
+        state = (self.table, self.mean_square, self.weight, self._scratch)
+        rms_step(*state, *tiles, gradient, np.float32(rate), np.float32(decay))
+
+    def update_average(self, rate: float) -> None:
+        _blend(self.average, self.table, np.flatnonzero(self.mean_square), np.float32(rate))
+
+    def get_arrays(self) -> Arrays:
+        """Most rows are never used, and are not stored."""
+        used = np.flatnonzero(self.mean_square)
+        rows = {name: getattr(self, name)[used] for name in ("table", "average", "mean_square")}
+        return {**rows, "used": used, "frequency": self.frequency.copy()}
+
+    def set_arrays(self, arrays: Arrays) -> None:
+        for name in ("table", "average", "mean_square"):
+            getattr(self, name)[:] = 0
+            getattr(self, name)[arrays["used"]] = arrays[name]
+        self.frequency[:] = arrays["frequency"]
+        self.weight = rarity(self.frequency)
+
+
+def rarity(frequency: Array) -> Array:
+    """The weights [V] of tiles that are in these shares [V] of the frames."""
+    return np.where(frequency > _ALWAYS_THERE, np.float32(0), 1 - frequency)
+
+
+@numba.njit(cache=True)
+def frequencies(rows: Array, starts: Array, size: int) -> Array:
+    """The share of the frames that each of `size` tiles is in."""
+    counts, last_frame = np.zeros(size, np.float32), np.full(size, -1, np.int32)
+    for frame in range(len(starts) - 1):
+        for at in range(starts[frame], starts[frame + 1]):
+            counts[rows[at]] += last_frame[rows[at]] != frame
+            last_frame[rows[at]] = frame
+    return counts / np.float32(len(starts) - 1)
+
+
+@numba.njit(cache=True, fastmath=True)
+def weighted_sums(table: Array, weight: Array, rows: Array, starts: Array) -> Array:
+    """The sum of each frame's rows of `table` [V, D], each times its `weight` [V]. [B, D]."""
+    sums = np.zeros((len(starts) - 1, table.shape[1]), np.float32)
+    for frame in range(len(sums)):
+        for at in range(starts[frame], starts[frame + 1]):
+            row = rows[at]
+            share = weight[row]
+            if share:
+                for d in range(table.shape[1]):
+                    sums[frame, d] += share * table[row, d]
+    return sums
+
+
+@numba.njit(cache=True, fastmath=True)
+def rms_step(
+    table: Array,
+    mean_square: Array,
+    weight: Array,
+    latest: Array,
+    rows: Array,
+    starts: Array,
+    gradient: Array,
+    rate: np.float32,
+    decay: np.float32,
+) -> None:
+    """RMSProp with one `mean_square` [V] a row, on the rows in use, given the sums' `gradient`.
+
+    A row shrinks by `decay`, and moves `rate * weight` against its normalised gradient.
+    `latest` [V] is room to work in, which is zero before and after.
+    """
+    # Each row's uses are chained, so that its gradient is summed and applied in one visit.
+    used, earlier, frames = np.empty((3, len(rows) + 1), np.uint32)
+    count, width = 0, table.shape[1]
+    for frame in range(len(gradient)):
+        for at in range(starts[frame], starts[frame + 1]):
+            row = rows[at]
+            if weight[row]:
+                used[count] = row
+                count += latest[row] == 0
+                earlier[at + 1], frames[at + 1], latest[row] = latest[row], frame, at + 1
+    total, kept = np.zeros(width, np.float32), np.float32(1) - decay
+    for row in used[:count]:
+        use, latest[row] = latest[row], 0
+        while use:
+            source = frames[use]
+            for d in range(width):
+                total[d] += gradient[source, d]
+            use = earlier[use]
+        square = np.float32(0)
+        for d in range(width):
+            square += total[d] * total[d]
+        past = _SQUARE_DECAY if mean_square[row] else 0.0
+        mean_square[row] = past * mean_square[row] + (1 - past) * square / width
+        step = rate * weight[row] / (np.sqrt(mean_square[row]) + np.float32(1e-9))
+        step = step if mean_square[row] else np.float32(0)  # Or a row could change unrecorded.
+        for d in range(width):
+            table[row, d] = kept * table[row, d] - step * total[d]
+            total[d] = 0
+
+
+@numba.njit(cache=True, fastmath=True)
+def _blend(average: Array, table: Array, rows: Array, rate: np.float32) -> None:
+    for row in rows:
+        for d in range(table.shape[1]):
+            average[row, d] += rate * (table[row, d] - average[row, d])

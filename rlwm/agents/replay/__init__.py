@@ -1,1 +1,0 @@
-"""What agents that learn action values from past steps share."""

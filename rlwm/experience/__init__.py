@@ -1,1 +1,0 @@
-"""Real transitions on disk and in memory, and the windows cut from them."""

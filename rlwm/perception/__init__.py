@@ -1,0 +1,1 @@
+"""Frames to observations, with no gradient: the frame stack, and colour blobs."""
