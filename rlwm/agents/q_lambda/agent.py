@@ -123,17 +123,10 @@ class QLambda:
         """[T, B]."""
         tiles = tile_code(_flattened(drawn.features))
         self.embedding.count(tiles)
-        action_values = self._values(self.embedding(tiles, averaged=True)).numpy()
-        q = self._scale.numpy() * action_values.reshape(*drawn.features.shape[:2], -1)
-        values = q.max(-1)
-        reward = drawn.reward - self.config.death * self._scale.numpy() * (1 - drawn.continuation)
-        gap = values[:-1] - np.take_along_axis(q[:-1], drawn.action[..., None], -1)[..., 0]
-        return (
-            lambda_returns(
-                reward, values[1:], drawn.continuation, drawn.valid, gamma=now.gamma, lam=now.lam
-            )
-            - self.config.al * gap
-        )
+        best = self._values(self.embedding(tiles, averaged=True)).numpy().max(-1)
+        values = self._scale.numpy() * best.reshape(drawn.features.shape[:2])
+        steps = (drawn.reward, values[1:], drawn.continuation, drawn.valid)
+        return lambda_returns(*steps, gamma=now.gamma, lam=now.lam)
 
     def _follow_scale(self, targets: Array) -> None:
         """Change the unit of the outputs, and no value (van Hasselt et al. 2016)."""

@@ -3,7 +3,7 @@
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rlwm.core.config import AgentConfig, OptimizerConfig
 from rlwm.core.types import Cost, EnvSpec
@@ -66,8 +66,6 @@ class QLambdaConfig(AgentConfig):
         learning_rate=1.5e-3, weight_decay=0.1, epsilon=1e-6, max_gradient_norm=None
     )
     """That of the dense layers."""
-    death: NonNegativeFloat = 0.0
-    al: NonNegativeFloat = 0.0
 
     def cost(self, env: EnvSpec, feature_shape: tuple[int, ...]) -> Cost:
         dense = self.hidden_units * (self.embedding_units + env.action_count)
