@@ -1,4 +1,4 @@
-# Every phase on real Pong, in seconds. It checks an installation and learns nothing useful.
+# Every learner on real Pong, in seconds. It checks an installation and learns nothing useful.
 env:
   game: pong
   num_envs: 4

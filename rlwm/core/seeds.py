@@ -1,6 +1,6 @@
 """All randomness derives from the run's seed and the place where it is used.
 
-No generator lives across phases, so a checkpoint needs no random state beyond its position.
+No generator lives across turns, so a checkpoint needs no random state beyond its position.
 """
 
 import zlib

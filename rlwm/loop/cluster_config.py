@@ -19,7 +19,7 @@ class ClusterConfig(Settings):
     model_replicas: int = Field(default=1, ge=1, le=64)
     """GPUs of the learner's node that share each world-model batch. This needs no Ray."""
     actor_cpus: float = Field(default=0.5, ge=0.01)
-    """CPUs reserved for each actor; rounded up, its threads. Phases take turns, hence a half."""
+    """CPUs reserved for each actor; rounded up, its threads. Actors take turns, hence a half."""
     dreamer_gpus: NonNegativeFloat | None = None
     """GPUs reserved for each dreamer, such as 1 or 0.25; null is 1 if the run uses GPUs."""
     learner_gpus: NonNegativeFloat | None = None

@@ -38,7 +38,8 @@ def train(session: Session, workers: Workers) -> None:
                     learner.learn()
             interim.settle()
             if actor.steps_left:
-                session.save_if_due()
+                if position.played:  # Or there is nothing new to save.
+                    session.save_if_due()
                 actor.play()
             else:
                 _end_iteration(session, interim)
