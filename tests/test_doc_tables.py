@@ -127,3 +127,17 @@ def test_the_tables_of_controls_are_those_of_the_kept_results():
 
     assert table("docs/benchmarks.md", "Against no model") == list(rows("baseline_ppo"))
     assert table("docs/benchmarks.md", "With sticky actions") == list(rows("sticky_actions"))
+
+
+def test_the_scores_of_the_model_free_preset_are_those_of_the_kept_results(capsys):
+    expected = []
+    for run in map(RunFolder, sorted((ROOT / "results" / "tuning").iterdir())):
+        game, score = run.scores["game"], run.scores["mean"]
+        scores = [figure(score), figure(reference_scores(game).random)]
+        normalized = signed(f"{human_normalized(game, score):z.2f}")
+        seconds = run.record["cpu_seconds"] + run.record["evaluation_cpu_seconds"]
+        expected.append([f"`{game}`", *scores, normalized, f"{seconds / 60:.1f}"])
+    assert table("docs/model-free.md", "Game") == expected
+    assert main(["report", str(ROOT / "results" / "tuning"), "--json"]) == 0
+    score = json.loads(capsys.readouterr().out)["methods"]["tuning"]["tuning_score"]["value"]
+    assert f"is {score:.3f}" in (ROOT / "docs" / "model-free.md").read_text()
