@@ -121,6 +121,7 @@ def test_faults_lose_nothing_and_the_run_ends_as_a_straight_one(
     tiny, straight, tmp_path, outcome, monkeypatch, capsys
 ):
     folder, fit, savez = RunFolder(tmp_path / "run"), Trainer.fit, np.savez
+    tiny = tiny | {"checkpoint.every_seconds": 0}  # So that there is one to fall back to.
 
     def terminated(*arguments):
         os.kill(os.getpid(), signal.SIGTERM)

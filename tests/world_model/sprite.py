@@ -101,7 +101,8 @@ def build(name, settings, spec, seed=0):
     """A registered model's settings, and the model."""
     keras.utils.set_random_seed(seed)
     config = WORLD_MODELS.config_class(name).model_validate({"name": name, **settings})
-    return config, WORLD_MODELS.implementation(name)(config, spec)
+    settings = config.context if name == "none" else config  # That is the plain frame stack.
+    return config, WORLD_MODELS.implementation(name)(settings, spec)
 
 
 def fit(trainer, sample, updates):
