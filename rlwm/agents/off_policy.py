@@ -36,17 +36,33 @@ class Fitted(NamedTuple):
     priorities: Array | None  # [U, B], if they are to change
 
 
-class ReplayAgent(abc.ABC):
-    """Explores, and decides when to learn from what. Real and dreamed steps are replayed apart."""
+class ValueAgent(abc.ABC):
+    """Acts epsilon-greedily on its action values."""
 
-    def __init__(self, config: ReplayAgentConfig) -> None:
-        self._config, self.replay_capacity = config, config.replay_capacity
+    def __init__(self) -> None:
         self._epsilon = tf.Variable(1.0, trainable=False)
-        self._steps = self._updates = 0
 
     @abc.abstractmethod
     def action_values(self, features: Tensor) -> Tensor:
         """[B, ...] to [B, A]. A tensor function."""
+
+    @traced_as_written
+    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
+        epsilon = tf.minimum(temperature * self._epsilon, 1.0)
+        return epsilon_greedy(self.action_values(features), noise, epsilon)
+
+    def value(self, features: Tensor) -> Tensor:
+        """The best action's, [B]."""
+        return tf.reduce_max(self.action_values(features), -1)
+
+
+class ReplayAgent(ValueAgent):
+    """Explores, and decides when to learn from what. Real and dreamed steps are replayed apart."""
+
+    def __init__(self, config: ReplayAgentConfig) -> None:
+        super().__init__()
+        self._config, self.replay_capacity = config, config.replay_capacity
+        self._steps = self._updates = 0
 
     @abc.abstractmethod
     def fit(self, batches: Transitions, rng: np.random.Generator) -> Fitted:
@@ -61,15 +77,6 @@ class ReplayAgent(abc.ABC):
 
     @abc.abstractmethod
     def set_weights(self, arrays: Arrays) -> None: ...
-
-    @traced_as_written
-    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
-        epsilon = tf.minimum(temperature * self._epsilon, 1.0)
-        return epsilon_greedy(self.action_values(features), noise, epsilon)
-
-    def value(self, features: Tensor) -> Tensor:
-        """The best action's, [B]."""
-        return tf.reduce_max(self.action_values(features), -1)
 
     def learn(self, trajectory: Trajectory, progress: float, seed: Tensor) -> Metrics:
         config, rng = self._config, generator(*np.asarray(seed).tolist())

@@ -78,7 +78,7 @@ def _run(
 ) -> None:
     from rlwm.cluster.status import read_status
     from rlwm.cluster.sweep import run_sweep
-    from rlwm.evaluation.tuning import TUNING_GAMES
+    from rlwm.evaluation.tuning import GAMES_TO_JUDGE, TUNING_GAMES
 
     try:
         failed = run_sweep(runs, folder, address, cpus, stop_behind)
@@ -91,7 +91,8 @@ def _run(
             f"{len(failed)} of {counted(len(runs), 'run')} failed. Each has a log in {folder}. "
             "The same command tries them again."
         )
-    if len(games := {run.experiment.env.game for run in runs}) > 1 and games <= TUNING_GAMES:
+    games = {run.experiment.env.game for run in runs}
+    if len(games) >= GAMES_TO_JUDGE and games <= TUNING_GAMES:
         print_tuning_scores(folder)
     command = f"rlwm report {shlex.quote(str(folder))}"
     log.info("\nTo compare the runs: %s", command)

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlwm.agents.dqn.losses import huber
-from rlwm.agents.off_policy import epsilon_greedy
+from rlwm.agents.off_policy import ValueAgent
 from rlwm.agents.q_lambda.config import Annealed, QLambdaConfig
 from rlwm.agents.q_lambda.embedding import Embedding
 from rlwm.agents.q_lambda.network import QNetwork
@@ -21,7 +21,7 @@ from rlwm.core.protocols import States
 from rlwm.core.runtime import compiled
 from rlwm.core.seeds import generator
 from rlwm.core.tracing import traced_as_written
-from rlwm.core.types import Array, Arrays, Decision, EnvSpec, Metrics, Tensor, Trajectory
+from rlwm.core.types import Array, Arrays, EnvSpec, Metrics, Tensor, Trajectory
 from rlwm.core.variables import assign_arrays, group, nest, to_arrays
 from rlwm.perception.tiles import Tiles, tile_code
 from rlwm.replay.sampling import Sequences, sequences
@@ -33,32 +33,24 @@ _HUBER_DELTA = 2.0  # in deviations of the return
 _UPDATES_SIGNATURE = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None])]
 
 
-class QLambda:
+class QLambda(ValueAgent):
     replay_capacity = 0  # It reads encodings, all of which the replay holds.
 
     def __init__(
         self, config: QLambdaConfig, env_spec: EnvSpec, feature_spec: tf.TensorSpec
     ) -> None:
+        super().__init__()
         self.config, self.embedding = config, Embedding(config.embedding_units)
         sizes = (config.embedding_units, config.hidden_units, env_spec.action_names)
         self.network, self.average = QNetwork(*sizes), QNetwork(*sizes)
         self.average.set_weights(self.network.get_weights())
         self._optimizer = build_optimizer(config.optimizer, self.network.trainable_variables)
-        self._epsilon = tf.Variable(1.0, trainable=False)
         self._scale = tf.Variable(1.0, trainable=False)  # of the returns
         self._steps = 0
         self._update = compiled(self._one_update)
         self._updates = tf.function(self._all_updates, input_signature=_UPDATES_SIGNATURE)
         sums = tf.TensorSpec([None, config.embedding_units])
         self._values = tf.function(self.average.values, input_signature=[sums], autograph=False)
-
-    @traced_as_written
-    def act(self, features: Tensor, noise: Tensor, temperature: Tensor) -> Decision:
-        epsilon = tf.minimum(temperature * self._epsilon, 1.0)
-        return epsilon_greedy(self.action_values(features), noise, epsilon)
-
-    def value(self, features: Tensor) -> Tensor:
-        return tf.reduce_max(self.action_values(features), -1)
 
     def action_values(self, features: Tensor) -> Tensor:
         """[B, ...] to [B, A]. A tensor function."""
