@@ -23,9 +23,12 @@ world_model:
 
 agent:
   name: q_lambda
+  first_lambda: 0.9
+  final_lambda: 0.75
+  softness: 0.008
 
 evaluation:
-  temperature: 0.2
+  temperature: 0.5
 
 checkpoint:
   keep_iterations: 1

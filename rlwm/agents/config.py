@@ -220,6 +220,9 @@ class QLambdaConfig(AgentConfig):
     """The chance of a random action at the start. Temperature multiplies it."""
     final_epsilon: Share = 0.005
     """It falls to twice this in a fifth of the run, and to this by the end."""
+    softness: NonNegativeFloat = 0.0
+    """Other actions are drawn by a softmax of their values over this, in deviations of the return.
+    Temperature multiplies it, and 0 takes the best."""
     warmup_steps: NonNegativeInt = 2600
     """Real steps before the first update."""
     replay_ratio: PositiveFloat = 32.0

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 import rlwm
 from rlwm.agents.config import QLambdaConfig
+from rlwm.agents.q_lambda.agent import boltzmann
 from rlwm.agents.q_lambda.embedding import Embedding, frequencies, rarity, rms_step, weighted_sums
 from rlwm.agents.q_lambda.network import QNetwork, action_basis, host_values
 from rlwm.perception.tiles import Tiles
@@ -77,6 +78,12 @@ def test_the_network_gives_the_same_values_on_the_host():
     expected = network.values(sums).numpy()
     np.testing.assert_allclose(host_values(sums, weights, network.basis), expected, atol=1e-5)
     assert expected.std(0).min() > 0.01
+
+
+def test_near_ties_are_drawn_by_a_softmax_and_at_0_the_first_best_is_taken():
+    values = np.float32([[100, 100 + np.log(3) / 2, -50], [2, 7, 7]])
+    np.testing.assert_allclose(boltzmann(values, 0.5)[0], [0.25, 0.75, 0], atol=1e-4)
+    assert boltzmann(values, 0).tolist() == [[0, 1, 0], [0, 1, 0]]
 
 
 def test_the_horizon_grows_geometrically_and_the_rest_falls():

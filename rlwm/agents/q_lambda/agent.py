@@ -66,15 +66,15 @@ class QLambda:
 
     def act(self, features: Array, noise: Array, temperature: Array) -> Decision:
         epsilon = min(float(temperature) * self._epsilon, 1.0)
-        best, count = self.action_values(features).argmax(-1), noise.shape[1]
-        action = np.where(noise[:, 0] < epsilon, noise[:, -1] * count, best).astype(np.int32)
-        chance = epsilon / count + (1 - epsilon) * (action == best)
+        chances, count = self._boltzmann(features, float(temperature)), noise.shape[1]
+        drawn = (chances.cumsum(-1)[:, :-1] <= noise[:, -1:]).sum(-1)
+        action = np.where(noise[:, 0] < epsilon, noise[:, -1] * count, drawn).astype(np.int32)
+        chance = epsilon / count + (1 - epsilon) * chances[np.arange(len(action)), action]
         return Decision(action, np.log(chance, dtype=np.float32))
 
     def action_probabilities(self, features: Array) -> Array:
-        values = self.action_values(features)
-        best = np.eye(values.shape[-1])[values.argmax(-1)]
-        return self._epsilon / values.shape[-1] + (1 - self._epsilon) * best
+        chances = self._boltzmann(features, 1.0)
+        return self._epsilon / chances.shape[-1] + (1 - self._epsilon) * chances
 
     def value(self, features: Array) -> Array:
         return self.action_values(features).max(-1)
@@ -114,6 +114,10 @@ class QLambda:
 
     def open_replay(self, real: States) -> None:
         self._replay = real
+
+    def _boltzmann(self, features: Array, temperature: float) -> Array:
+        softness = temperature * self.config.softness * float(self._scale)
+        return boltzmann(self.action_values(features), softness)
 
     def _variables(self) -> Named:
         slots = named_slots(self._optimizer, self.network)
@@ -215,6 +219,14 @@ class QLambda:
         of_sums, *of_variables = tape.gradient(loss, [sums, *variables])
         self._optimizer.apply(of_variables, variables)
         return loss, of_sums
+
+
+def boltzmann(values: Array, temperature: float) -> Array:
+    """The softmax of `values` [B, A] over `temperature`. At 0 the first of the best is certain."""
+    if not temperature:
+        return np.eye(values.shape[-1])[values.argmax(-1)]
+    odds = np.exp((values - values.max(-1, keepdims=True)).astype(np.float64) / temperature)
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def _flattened(features: Array) -> Array:
