@@ -1,46 +1,21 @@
-# Atari 100k on one CPU core, with the object model. The same settings serve every game.
-# loop.compute=4 spends four times the compute on the same real steps.
-env:
-  game: pong
-  num_envs: 8
-  color: gray
-  rewards: root
-  life_loss_ends_episode: true
+# Atari 100k on one CPU core: Q(lambda) on colour blobs, looking ahead in a model of their motion.
+# The same settings serve every game.
+extends: atari100k_model_free
 
 loop:
-  real_steps: 100_000
-  real_steps_per_iteration: 2000
-  model_updates: 600
-  model_update_multipliers: {1: 2, -1: 2}
-  dream_rollouts: 32
-  dream_batch_size: 256
-  dream_horizon: 16
-  exploration: {random_steps: 5000, min_rewards: 3, epsilon: 0.015, max_hold: 32}
+  learn_every: 1024
+  model_updates: 160
+  dream_rollouts: 0
+  dream_horizon: 8
 
 experience:
-  held_out_share: 0.04
+  held_out_share: 0.02
 
 world_model:
-  name: objects
+  name: blobs
 
 agent:
-  name: ppo
-  gamma: 0.99
-  gae_lambda: 0.9
-  normalize_values: true
-  advantage_floor: 0.01
-  entropy_weight: 0.03
-  final_entropy_share: 0.15
-  passes: 2
-  minibatch_size: 512
-  final_rate_share: 0.15
-  optimizer: {learning_rate: 2e-3, epsilon: 1e-5}
-  network: {init_gain: 1, layer_norm: true}
+  lookahead_steps: 4
 
-checkpoint:
-  keep_iterations: 4
-
-runtime:
-  device: cpu
-  threads: 1
-  xla: true
+evaluation:
+  model_clips: 0

@@ -1,5 +1,5 @@
 # Atari 100k on one CPU core, with DQN in the dream of the object model.
-extends: atari100k_cpu
+extends: atari100k_objects
 
 env:
   rewards: clipped  # DQN does not rescale its values.

@@ -1,5 +1,5 @@
-# A sweep: what each ingredient of atari100k_cpu is worth, on two games at half the real steps.
-extends: atari100k_cpu
+# A sweep: what each ingredient of atari100k_objects is worth, on two games at half the real steps.
+extends: atari100k_objects
 
 seed: 100
 

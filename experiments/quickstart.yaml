@@ -1,5 +1,5 @@
 # Boxing, to above the human reference score, in a few minutes on a laptop.
-extends: atari100k_cpu
+extends: atari100k_objects
 
 env:
   game: boxing

@@ -97,7 +97,7 @@ def collection_rows() -> list[tuple[str, str]]:
 
 def imagination_row(game: str) -> tuple[str, str]:
     """The object model with its policy. Speed depends on the objects found, not on the weights."""
-    experiment = load_experiment("atari100k_cpu", [f"env.game={game}", "runtime.threads=0"])
+    experiment = load_experiment("atari100k_objects", [f"env.game={game}", "runtime.threads=0"])
     networks, loop = build_networks(experiment), experiment.loop
     experience = build_replay(experiment, networks.model)
     with local_workers(experiment, networks) as workers, batch_env(experiment.env) as emulator:

@@ -82,6 +82,13 @@ RUNS: dict[str, dict[str, Any]] = {
         "loop.real_rollout_steps": 8,
         "agent": {"name": "q_lambda", "warmup_steps": 0, "hidden_units": 8},
     },
+    "blob_model": {
+        **CATCH,
+        "world_model": {"name": "blobs", "heads": {"units": 8}},
+        "perception.name": "blobs",
+        "loop": {"real_rollout_steps": 8, "dream_rollouts": 0},
+        "agent": {"name": "q_lambda", "warmup_steps": 0, "hidden_units": 8, "lookahead_steps": 2},
+    },
     "vector": {
         "env": {"id": "Pendulum-v1", "height": None, "width": None, "max_episode_frames": 100},
         "env.color": "rgb",

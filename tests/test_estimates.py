@@ -30,7 +30,7 @@ def test_a_models_cost_is_read_from_the_built_model():
 
 
 @pytest.mark.parametrize(
-    ("name", "measured"), [("atari100k_model_free", 1.4e9), ("atari100k_cpu", 2.5e9)]
+    ("name", "measured"), [("atari100k_model_free", 1.4e9), ("atari100k_objects", 2.5e9)]
 )
 def test_the_memory_foreseen_covers_the_peak_that_pong_was_measured_at(name, measured):
     foreseen = sum(base_memory(load_experiment(name), EnvSpec((210, 160, 1), ())).values())

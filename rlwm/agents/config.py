@@ -223,6 +223,10 @@ class QLambdaConfig(AgentConfig):
     softness: NonNegativeFloat = 0.0
     """Other actions are drawn by a softmax of their values over this, in deviations of the return.
     Temperature multiplies it, and 0 takes the best."""
+    lookahead_steps: int = Field(default=0, ge=0, le=32)
+    """Before it acts, it holds each move for this many steps in the `blobs` model; 0 does not."""
+    lookahead_weight: PositiveFloat = 0.5
+    """This much of the value of what a move leads to is added to its actions' values."""
     warmup_steps: NonNegativeInt = 2600
     """Real steps before the first update."""
     replay_ratio: PositiveFloat = 32.0

@@ -19,7 +19,7 @@ from rlwm.core.runtime import RuntimeConfig, device_in_use
 from rlwm.core.settings import Settings
 from rlwm.envs.config import EnvConfig
 from rlwm.replay.store import ExperienceConfig
-from rlwm.world_model.config import MODEL_FREE, ModelFreeConfig, WorldModelConfig
+from rlwm.world_model.config import MODEL_FREE, BlobsConfig, ModelFreeConfig, WorldModelConfig
 from rlwm.world_model.pixel.config import PixelConfig
 
 DEFAULT_NAMES = {"world_model": "pixel", "agent": "ppo"}
@@ -31,7 +31,7 @@ MODEL_ONLY = (
     *(("loop", key) for key in ("learn_every", "min_share_before_rewards")),
     *(("evaluation", key) for key in ("model_clips", "final_model_clips", "dream_video")),
     *(("cluster", key) for key in ("dreamers", "dreamer_gpus", "model_replicas")),
-    ("agent", "dream_steps_per_update"),
+    *(("agent", key) for key in ("dream_steps_per_update", "lookahead_steps", "lookahead_weight")),
 )
 Multiplier = Annotated[float, Field(ge=0, le=1e6)]
 
@@ -100,7 +100,7 @@ class PerceptionConfig(Settings):
 
     name: Literal["frames", "blobs"] = "frames"
     """`frames` go to the world model as they are or, with none, to the agent as a stack. `blobs`
-    are the areas of one colour with their motion, and need `world_model.name: none`."""
+    are the areas of one colour with their motion, and need `world_model.name: blobs` or `none`."""
 
 
 class EvaluationConfig(Settings):
@@ -316,12 +316,16 @@ class Experiment(Settings):
                 "agent.name=q_lambda learns from blobs. Set perception.name=blobs and "
                 "world_model.name=none, or start from the experiment atari100k_model_free."
             )
-        if blobs and self.world_model.name != MODEL_FREE:
+        if isinstance(self.world_model, BlobsConfig):
+            if not blobs:
+                raise ValueError("world_model.name=blobs moves blobs. Set perception.name=blobs.")
+        elif blobs and self.world_model.name != MODEL_FREE:
             raise ValueError(
                 f"world_model.name={self.world_model.name} takes frames, not blobs. "
-                "Set world_model.name=none, or perception.name=frames."
+                "Set world_model.name=blobs or none, or perception.name=frames. "
+                "atari100k_objects is a preset with frames."
             )
-        if blobs and self.world_model != ModelFreeConfig():
+        elif blobs and self.world_model != ModelFreeConfig():
             raise ValueError(
                 "world_model.context stacks frames, but blobs carry their own motion. Remove it."
             )

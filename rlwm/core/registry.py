@@ -105,6 +105,11 @@ WORLD_MODELS = Registry(
             "rlwm.world_model.rssm.config:RSSMConfig",
             "DreamerV3's recurrent state-space model, for images and vectors",
         ),
+        "blobs": Entry(
+            "rlwm.world_model.blobs.model:BlobModel",
+            "rlwm.world_model.config:BlobsConfig",
+            "How each colour blob moves, on any kind of screen; for q_lambda to look ahead in",
+        ),
         "vector": Entry(
             "rlwm.world_model.vector:VectorModel",
             "rlwm.world_model.config:VectorConfig",

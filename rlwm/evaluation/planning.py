@@ -14,7 +14,7 @@ from rlwm.agents.player import Observation, Player, RandomActor, callable_from_h
 from rlwm.core.errors import InputError
 from rlwm.core.protocols import Critic, KnowsProbabilities, Policy, RunsOnHost, WorldModel
 from rlwm.core.runtime import CompiledFunction
-from rlwm.core.seeds import generator
+from rlwm.core.seeds import generator, tensor_seed
 from rlwm.core.types import Array, EnvSpec, State, Step, Tensor
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.gymnasium_env import CopyableGame
@@ -80,6 +80,26 @@ class ModelSimulator:
         signals = tape.stack()
         value = agent.value(model.features(state)) if isinstance(agent, Critic) else tf.zeros(size)
         return Rollouts(signals[:, 0], signals[:, 1], value)
+
+
+class SteppedModelSimulator(ModelSimulator):
+    """For an agent on the host, which acts between the model's compiled steps."""
+
+    def __init__(self, model: WorldModel, agent: Policy) -> None:
+        self._agent, self._step = agent, CompiledFunction(model, model.imagine)
+        self._features = CompiledFunction(model, model.features)
+
+    def rollouts(self, player: Player, row: int, request: Request) -> Rollouts:
+        agent, action, signals = self._agent, request.first_actions, []
+        state = tf.nest.map_structure(lambda x: np.take(x, [row] * len(action), 0), player.state)
+        for t, noise in enumerate(request.noise):
+            after = self._step(state, action, tensor_seed(*request.seed.tolist(), t))
+            state, features = after.state, self._features(after.state).numpy()
+            action = np.asarray(agent.act(features, noise, np.float32(1)).action, np.int32)
+            signals.append((after.reward, after.continuation))
+        reward, continuation = np.swapaxes(signals, 0, 1)
+        value = agent.value(features) if isinstance(agent, Critic) else np.zeros(len(action))
+        return Rollouts(reward, continuation, value)
 
 
 class EmulatorSimulator:
@@ -160,10 +180,7 @@ class PlanningActor:
             rollout_player = Player(model, agent, spec, self._even_rollouts)
             self._simulator = EmulatorSimulator(env, rollout_player)
         elif isinstance(agent, RunsOnHost):
-            raise InputError(
-                "This agent runs on the host, so it cannot play in dreams, which are compiled. "
-                "Plan with --simulator emulator, or with --rollout-policy random."
-            )
+            self._simulator = SteppedModelSimulator(model, agent)
         else:
             self._simulator = ModelSimulator(model, agent)
 

@@ -61,7 +61,7 @@ class RealLearner:
     def learn(self) -> None:
         session, position = self._session, self._session.position
         plays, self._actor.rollout = self._actor.rollout, []
-        if session.trainer is None:  # Perception then stands in the model's place.
+        if session.experiment.perception.name == "blobs":  # A stack of frames has nothing to fit.
             session.networks.model.prepare(TrainingExperience(session.replay))
         trajectory = real_trajectory(plays, session.replay.signals)
         steps_before = position.played // len(plays) - len(trajectory.reward)

@@ -105,6 +105,12 @@ def stick_directions(action_names: tuple[str, ...]) -> Array:
     return np.array([[("RIGHT" in n) - ("LEFT" in n), ("DOWN" in n) - ("UP" in n)] for n in names])
 
 
+def moves(action_names: tuple[str, ...]) -> Array:
+    """For each action, the first that differs from it by the button alone. [A] int32."""
+    names = [name.upper().replace("FIRE", "") or "NOOP" for name in action_names]
+    return np.array([names.index(name) for name in names], np.int32)
+
+
 def control(tables: Array, sticks: Array) -> Array:
     """How closely blobs follow the stick: for each colour, by size and by height on the screen.
 

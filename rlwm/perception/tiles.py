@@ -46,7 +46,7 @@ TILE_COUNT = 1 << TILE_BITS
 _AROUND = len(AROUND_X) * len(AROUND_Y)
 _MOST_PER_FRAME = 11 * MAX_BLOBS + _AROUND + 6
 _NEAR = 48  # A blob at rest is placed relative to the player only within this distance.
-_FARTHEST = 400
+FARTHEST = 400
 # The most that jitter shifts the fine grid, the coarse grid and the player, each in x and y.
 _JITTER = np.array([3.5, 3.5, 8, 8, 1.5, 1.5])
 # A call that passes arrays costs more than these functions do.
@@ -54,13 +54,13 @@ _inlined = numba.njit(forceinline=True, error_model="numpy")
 
 
 def _bins(*edges: int) -> Array:
-    """For each offset within `_FARTHEST` of 0, the number of `edges` it reaches, with its sign."""
-    offsets = np.arange(-_FARTHEST, _FARTHEST + 1)
+    """For each offset within `FARTHEST` of 0, the number of `edges` it reaches, with its sign."""
+    offsets = np.arange(-FARTHEST, FARTHEST + 1)
     return (np.sign(offsets) * np.searchsorted(edges, np.abs(offsets), "right")).astype(np.int8)
 
 
-_FINE = _bins(2, 5, 8, 12, 17, 24, 34, 50, 80)  # pixels
-_COARSE = _bins(5, 14, 32, 70)
+FINE = _bins(2, 5, 8, 12, 17, 24, 34, 50, 80)  # pixels
+COARSE = _bins(5, 14, 32, 70)
 _SPEED = _bins(1, 4, 8, 14, 24)  # half pixels a step
 _TIME = _bins(1, 2, 4, 7, 12, 20)  # steps
 
@@ -145,8 +145,8 @@ def _beside_player(rows: Array, n: int, table: Array, blob: int, at_x: int, at_y
     dx, dy, kind, heading = x - at_x, y - at_y, _kind(table, blob), _heading(table, blob)
     if table[blob, REST] == LONG_REST and max(abs(dx), abs(dy)) >= _NEAR:
         return n
-    fine_x, fine_y = _bin(_FINE, dx), _bin(_FINE, dy)
-    coarse_x, coarse_y = _bin(_COARSE, dx), _bin(_COARSE, dy)
+    fine_x, fine_y = _bin(FINE, dx), _bin(FINE, dy)
+    coarse_x, coarse_y = _bin(COARSE, dx), _bin(COARSE, dy)
     n = _put(rows, n, 12, kind, fine_x, fine_y)
     n = _put(rows, n, 13, kind, coarse_x, coarse_y, heading)
     if heading:
@@ -155,9 +155,9 @@ def _beside_player(rows: Array, n: int, table: Array, blob: int, at_x: int, at_y
         n = _put(rows, n, 16, kind % 3, coarse_x, coarse_y, heading)  # for colours not yet seen
     # By how much, and when, it will miss the player as it crosses the player's column or row.
     if dx * vx < 0:
-        n = _put(rows, n, 17, kind, _bin(_FINE, dy - dx * vy // vx), _bin(_TIME, 2 * dx // -vx))
+        n = _put(rows, n, 17, kind, _bin(FINE, dy - dx * vy // vx), _bin(_TIME, 2 * dx // -vx))
     if dy * vy < 0:
-        n = _put(rows, n, 18, kind, _bin(_FINE, dx - dy * vx // vy), _bin(_TIME, 2 * dy // -vy))
+        n = _put(rows, n, 18, kind, _bin(FINE, dx - dy * vx // vy), _bin(_TIME, 2 * dy // -vy))
     return n
 
 
@@ -167,7 +167,7 @@ def _beside_neighbour(rows: Array, n: int, table: Array, blob: int, shift: Array
     if not nearest:  # Row 0 is the player's, which has tilings of its own.
         return n
     other_x, other_y = _centre(table, nearest)
-    dx, dy = _bin(_COARSE, other_x - x + shift[4]), _bin(_COARSE, other_y - y + shift[5])
+    dx, dy = _bin(COARSE, other_x - x + shift[4]), _bin(COARSE, other_y - y + shift[5])
     return _put(rows, n, 19, _kind(table, blob), table[nearest, COLOUR], dx, dy)
 
 
@@ -197,7 +197,7 @@ def _heading(table: Array, blob: int) -> int:
 
 @_inlined
 def _bin(bins: Array, offset: int) -> int:
-    return bins[np.uint64(min(max(offset, -_FARTHEST), _FARTHEST) + _FARTHEST)]
+    return bins[np.uint64(min(max(offset, -FARTHEST), FARTHEST) + FARTHEST)]
 
 
 @_inlined

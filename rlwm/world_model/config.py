@@ -1,4 +1,4 @@
-"""Settings that world models share, those of the vector model, and those for having no model."""
+"""Settings that world models share, those of the small models, and those for having none."""
 
 import math
 from typing import Annotated, ClassVar, Literal, Self
@@ -53,6 +53,19 @@ class HeadsConfig(Settings):
     """A dream pays the mean over the three classes, or the likeliest class."""
     episode_end_weight: NonNegativeFloat = 1.0
     """The weight of the episode-end loss. At 0 there is no such head, and dreams never end."""
+
+
+class BlobsConfig(WorldModelConfig):
+    """Predicts how each colour blob moves. It needs `perception.name: blobs`."""
+
+    name: str = "blobs"
+    heads: HeadsConfig = HeadsConfig(units=32)
+    training: TrainingConfig = TrainingConfig(
+        batch_size=64,
+        updates_per_call=40,
+        optimizer=OptimizerConfig(learning_rate=3e-3, max_gradient_norm=None),
+        schedule=ScheduleConfig(factors="constant"),
+    )
 
 
 class VectorConfig(WorldModelConfig):

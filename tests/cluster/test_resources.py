@@ -62,7 +62,7 @@ def test_what_cannot_be_shared_out_is_refused(override):
 
 @pytest.mark.parametrize(
     "preset",
-    ["atari100k_cpu", "atari100k_cpu_dqn", "atari100k_model_free", "simple_cpu", "cartpole"],
+    ["atari100k_objects", "atari100k_cpu_dqn", "atari100k_model_free", "simple_cpu", "cartpole"],
 )
 def test_a_cpu_preset_leaves_the_gpu_alone(preset):
     (learner,) = bundles_of(load_experiment(preset), cluster_has_gpus=True)

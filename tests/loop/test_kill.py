@@ -67,15 +67,18 @@ def test_a_run_killed_in_each_phase_ends_as_a_straight_one(tmp_path, outcome, mo
 
 
 @pytest.mark.slow
-def test_the_value_learner_killed_anywhere_ends_as_a_straight_one(tmp_path, outcome):
+@pytest.mark.parametrize("preset", ["atari100k_model_free", "atari100k_cpu"])
+def test_the_value_learner_killed_anywhere_ends_as_a_straight_one(preset, tmp_path, outcome):
     settings = [
         *("loop.real_steps=1536", "loop.real_steps_per_iteration=512", "env.sticky_actions=0.25"),
         *("loop.exploration.random_steps=512", "agent.warmup_steps=256", "agent.replay_ratio=4"),
         *("env.max_episode_frames=600", "evaluation.episodes=2", "checkpoint.every_seconds=0"),
     ]
+    if preset == "atari100k_cpu":
+        settings += ["loop.model_updates=8", "experience.held_out_share=0"]
 
     def train(out, kill):
-        arguments = [*map(str, kill), "train", "atari100k_model_free", *settings, "--out", out]
+        arguments = [*map(str, kill), "train", preset, *settings, "--out", out]
         return subprocess.run([sys.executable, "-c", TRAIN_AND_DIE, *arguments], check=False)
 
     # Within an update; between a shard and its checkpoint, just after the player has been found;
@@ -91,5 +94,6 @@ def test_the_value_learner_killed_anywhere_ends_as_a_straight_one(tmp_path, outc
         assert folder.latest_checkpoint().position.real_steps == steps
     assert train(folder.path, NEVER).returncode == 0
     assert train(tmp_path / "straight", NEVER).returncode == 0
-    assert folder.latest_checkpoint().arrays["model/control"].any()
+    arrays = folder.latest_checkpoint().arrays
+    assert [array.any() for name, array in arrays.items() if name.endswith("/control")] == [True]
     assert outcome(folder.path) == outcome(tmp_path / "straight")

@@ -76,7 +76,7 @@ def test_the_object_models_dream_teaches_an_agent_to_catch_nine_balls_in_ten(tmp
         "evaluation": {"episodes": EPISODES, "model_clips": 0},
         "world_model.slots": 4,
     }
-    run = rlwm.train("atari100k_cpu", settings, out=tmp_path)
+    run = rlwm.train("atari100k_objects", settings, out=tmp_path)
     assert run.config.loop.real_rollout_steps is None
     assert run.scores["mean"] >= 0.9
 

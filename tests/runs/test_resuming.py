@@ -113,7 +113,7 @@ def test_no_flipped_bit_in_a_file_of_arrays_goes_unnoticed(tmp_path):
 
 def test_unclipped_rewards_need_a_model_that_can_dream_them(tmp_path):
     with pytest.raises(rlwm.InputError, match=r"world_model\.reward_values"):
-        rlwm.train("atari100k_cpu", ["world_model.reward_values=[-1,0,1]"], out=tmp_path)
+        rlwm.train("atari100k_objects", ["world_model.reward_values=[-1,0,1]"], out=tmp_path)
 
 
 @pytest.mark.slow

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from rlwm.agents.config import Annealed, QLambdaConfig
 from rlwm.agents.q_lambda.embedding import Embedding
+from rlwm.agents.q_lambda.lookahead import Lookahead
 from rlwm.agents.q_lambda.network import QNetwork, host_values
 from rlwm.agents.returns import lambda_returns
-from rlwm.core.protocols import States
+from rlwm.core.protocols import States, WorldModel
 from rlwm.core.runtime import compiled
 from rlwm.core.seeds import generator
 from rlwm.core.types import (
@@ -54,6 +55,8 @@ class QLambda:
         self._optimizer = build_optimizer(config.optimizer, self.network.trainable_variables)
         self._scale = np.float32(1)  # of the returns
         self._steps, self._epsilon = 0, 1.0
+        self._action_names = env_spec.action_names
+        self._lookahead: Lookahead | None = None
         self._update = compiled(self._one_update)
         self._updates = tf.function(self._all_updates, input_signature=_UPDATES_SIGNATURE)
         sums = tf.TensorSpec([None, config.embedding_units])
@@ -115,9 +118,17 @@ class QLambda:
     def open_replay(self, real: States) -> None:
         self._replay = real
 
+    def open_model(self, model: WorldModel) -> None:
+        if steps := self.config.lookahead_steps:
+            self._lookahead = Lookahead(model, self._action_names, steps)
+
     def _boltzmann(self, features: Array, temperature: float) -> Array:
-        softness = temperature * self.config.softness * float(self._scale)
-        return boltzmann(self.action_values(features), softness)
+        config, values = self.config, self.action_values(features)
+        if self._lookahead is not None:
+            # The mean over actions, as the best of them would add its noise.
+            ahead = self._lookahead.advantages(features, lambda x: self.action_values(x).mean(-1))
+            values += config.lookahead_weight * ahead
+        return boltzmann(values, temperature * config.softness * float(self._scale))
 
     def _variables(self) -> Named:
         slots = named_slots(self._optimizer, self.network)

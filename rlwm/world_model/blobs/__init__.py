@@ -1,0 +1,1 @@
+"""The blob model: how each blob moves, with no rule for any game."""
