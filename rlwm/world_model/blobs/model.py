@@ -112,9 +112,9 @@ class BlobModel(NeuralModel):
 
     def _predicted(self, tables: Tensor, action: Tensor) -> tuple[Facts, Tensor, Outcome]:
         facts, last_action = motion.facts_of(tables), tables[:, -1, ACTION]
-        moves = (tf.gather(self._moves, each)[:, None] for each in (action, last_action))
+        move, last_move = (tf.gather(self._moves, each)[:, None] for each in (action, last_action))
         ahead = motion.colour_ahead(tables, tf.gather(self._sticks, action))
-        velocity = self.network.velocity(motion.motion_tiles(facts, *moves, ahead=ahead))
+        velocity = self.network.velocity(motion.motion_tiles(facts, move, last_move, ahead))
         action = tf.cast(action[:, None], tf.int64)
         outcome = self.network.outcome(motion.outcome_tiles(facts, action), facts.present)
         return facts, velocity, outcome
