@@ -25,7 +25,6 @@ agent:
   name: q_lambda
   first_lambda: 0.9
   final_lambda: 0.75
-  softness: 0.008
 
 evaluation:
   temperature: 0.5

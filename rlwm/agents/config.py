@@ -220,9 +220,6 @@ class QLambdaConfig(AgentConfig):
     """The chance of a random action at the start. Temperature multiplies it."""
     final_epsilon: Share = 0.005
     """It falls to twice this in a fifth of the run, and to this by the end."""
-    softness: NonNegativeFloat = 0.0
-    """Other actions are drawn by a softmax of their values over this, in deviations of the return.
-    Temperature multiplies it, and 0 takes the best."""
     lookahead_steps: int = Field(default=0, ge=0, le=32)
     """Before it acts, it holds each move for this many steps in the `blobs` model; 0 does not."""
     lookahead_weight: PositiveFloat = 0.5

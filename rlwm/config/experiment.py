@@ -84,7 +84,8 @@ class LoopConfig(Settings):
     dream_rollout_multipliers: dict[int, Multiplier] = Field(default_factory=dict)
     """Scales `dream_rollouts` in the same way."""
     compute: float = Field(default=1.0, gt=0, le=1e6)
-    """Scales all model updates and dreams: 2 spends twice the compute on the same real steps."""
+    """Scales all model updates and dreams, and the `replay_ratio` of `q_lambda`: 2 spends twice
+    the compute on the same real steps."""
     exploration: ExplorationConfig = ExplorationConfig()
 
     @field_validator("model_update_multipliers", "dream_rollout_multipliers")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlwm.agents.config import AgentConfig, QLambdaConfig
 from rlwm.config.experiment import Experiment
 from rlwm.config.pairing import checked_spec
 from rlwm.core import runtime
@@ -78,11 +79,19 @@ def build_networks(experiment: Experiment) -> Networks:
         with _initial_weights_from(integer_seed(experiment.seed, "agent")):
             encoder = _shared_encoder(experiment, model, spec)
             lent = {} if encoder is None else {"encoder": encoder.of_agent}
-            agent = agent_class(experiment.agent, spec, model.feature_spec, **lent)
+            agent = agent_class(_agent_config(experiment), spec, model.feature_spec, **lent)
             if isinstance(agent, UsesModel) and experiment.world_model.name != MODEL_FREE:
                 agent.open_model(model)
     _check_agent(experiment, agent, spec, model)
     return Networks(spec, device, model, agent, encoder)
+
+
+def _agent_config(experiment: Experiment) -> AgentConfig:
+    """The other agents learn in dreams, which the schedule scales."""
+    config = experiment.agent
+    if not isinstance(config, QLambdaConfig):
+        return config
+    return config.model_copy(update={"replay_ratio": config.replay_ratio * experiment.loop.compute})
 
 
 def build_trainer(experiment: Experiment, model: WorldModel) -> "Trainer":

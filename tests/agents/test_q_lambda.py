@@ -4,10 +4,8 @@ import tensorflow as tf
 
 import rlwm
 from rlwm.agents.config import QLambdaConfig
-from rlwm.agents.q_lambda.agent import QLambda, boltzmann
 from rlwm.agents.q_lambda.embedding import Embedding, frequencies, rarity, rms_step, weighted_sums
 from rlwm.agents.q_lambda.network import QNetwork, action_basis, host_values
-from rlwm.core.types import EnvSpec
 from rlwm.perception.tiles import Tiles
 
 CATCH = {
@@ -79,24 +77,6 @@ def test_the_network_gives_the_same_values_on_the_host():
     expected = network.values(sums).numpy()
     np.testing.assert_allclose(host_values(sums, weights, network.basis), expected, atol=1e-5)
     assert expected.std(0).min() > 0.01
-
-
-def test_near_ties_are_drawn_by_a_softmax_and_at_0_the_first_best_is_taken():
-    values = np.float32([[100, 100 + np.log(3) / 2, -50], [2, 7, 7]])
-    np.testing.assert_allclose(boltzmann(values, 0.5)[0], [0.25, 0.75, 0], atol=1e-4)
-    assert boltzmann(values, 0).tolist() == [[0, 1, 0], [0, 1, 0]]
-
-
-def test_actions_are_drawn_with_the_chances_of_the_softmax_and_of_epsilon(monkeypatch):
-    spec = EnvSpec((8, 8, 1), ("NOOP", "LEFT", "RIGHT"))
-    agent = QLambda(QLambdaConfig(softness=2, hidden_units=8), spec, None)
-    monkeypatch.setattr(agent, "action_values", lambda x: x.copy())
-    agent._epsilon, values = 0.3, np.tile(2 * np.log([5, 1, 4]), (5000, 1))
-    expected = 0.1 + 0.7 * np.array([0.5, 0.1, 0.4])
-    decision = agent.act(values, np.random.default_rng(0).random((5000, 3)), np.float32(1))
-    assert np.bincount(decision.action) / 5000 == pytest.approx(expected, abs=0.02)
-    np.testing.assert_allclose(np.exp(decision.log_prob), expected[decision.action], rtol=1e-5)
-    np.testing.assert_allclose(agent.action_probabilities(values[:1])[0], expected)
 
 
 def test_the_horizon_grows_geometrically_and_the_rest_falls():

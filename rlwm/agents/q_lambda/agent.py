@@ -69,15 +69,15 @@ class QLambda:
 
     def act(self, features: Array, noise: Array, temperature: Array) -> Decision:
         epsilon = min(float(temperature) * self._epsilon, 1.0)
-        chances, count = self._boltzmann(features, float(temperature)), noise.shape[1]
-        drawn = (chances.cumsum(-1)[:, :-1] <= noise[:, -1:]).sum(-1)
-        action = np.where(noise[:, 0] < epsilon, noise[:, -1] * count, drawn).astype(np.int32)
-        chance = epsilon / count + (1 - epsilon) * chances[np.arange(len(action)), action]
+        best, count = self._preferences(features).argmax(-1), noise.shape[1]
+        action = np.where(noise[:, 0] < epsilon, noise[:, -1] * count, best).astype(np.int32)
+        chance = epsilon / count + (1 - epsilon) * (action == best)
         return Decision(action, np.log(chance, dtype=np.float32))
 
     def action_probabilities(self, features: Array) -> Array:
-        chances = self._boltzmann(features, 1.0)
-        return self._epsilon / chances.shape[-1] + (1 - self._epsilon) * chances
+        values = self._preferences(features)
+        best = np.eye(values.shape[-1])[values.argmax(-1)]
+        return self._epsilon / values.shape[-1] + (1 - self._epsilon) * best
 
     def value(self, features: Array) -> Array:
         return self.action_values(features).max(-1)
@@ -122,13 +122,14 @@ class QLambda:
         if steps := self.config.lookahead_steps:
             self._lookahead = Lookahead(model, self._action_names, steps)
 
-    def _boltzmann(self, features: Array, temperature: float) -> Array:
-        config, values = self.config, self.action_values(features)
-        if self._lookahead is not None:
-            # The mean over actions, as the best of them would add its noise.
-            ahead = self._lookahead.advantages(features, lambda x: self.action_values(x).mean(-1))
-            values += config.lookahead_weight * ahead
-        return boltzmann(values, temperature * config.softness * float(self._scale))
+    def _preferences(self, features: Array) -> Array:
+        """[B, A]: the action values, and what the look-ahead adds to them."""
+        values = self.action_values(features)
+        if self._lookahead is None:
+            return values
+        # The mean over actions, as the best of them would add its noise.
+        ahead = self._lookahead.advantages(features, lambda x: self.action_values(x).mean(-1))
+        return values + self.config.lookahead_weight * ahead
 
     def _variables(self) -> Named:
         slots = named_slots(self._optimizer, self.network)
@@ -230,14 +231,6 @@ class QLambda:
         of_sums, *of_variables = tape.gradient(loss, [sums, *variables])
         self._optimizer.apply(of_variables, variables)
         return loss, of_sums
-
-
-def boltzmann(values: Array, temperature: float) -> Array:
-    """The softmax of `values` [B, A] over `temperature`. At 0 the first of the best is certain."""
-    if not temperature:
-        return np.eye(values.shape[-1])[values.argmax(-1)]
-    odds = np.exp((values - values.max(-1, keepdims=True)).astype(np.float64) / temperature)
-    return odds / odds.sum(-1, keepdims=True)
 
 
 def _flattened(features: Array) -> Array:
