@@ -6,6 +6,8 @@ import rlwm
 from rlwm.agents.config import QLambdaConfig
 from rlwm.agents.q_lambda.embedding import Embedding, frequencies, rarity, rms_step, weighted_sums
 from rlwm.agents.q_lambda.network import QNetwork, action_basis, host_values
+from rlwm.config.loading import load_experiment
+from rlwm.loop.wiring import build_networks
 from rlwm.perception.tiles import Tiles
 
 CATCH = {
@@ -87,6 +89,11 @@ def test_the_horizon_grows_geometrically_and_the_rest_falls():
     assert config.annealed(0.25)[:2] == pytest.approx((0.99, 0.9))
     assert config.annealed(1) == pytest.approx((0.999, 0.6, 0.01, 0.3, 0.03))
     assert config.annealed(0.75).average_rate == pytest.approx((0.35 * 0.03) ** 0.5)
+
+
+def test_more_compute_is_spent_on_the_replay_too():
+    experiment = load_experiment("atari100k_cpu", {"env": CATCH["env"], "loop.compute": 3})
+    assert build_networks(experiment).agent.config.replay_ratio == 3 * experiment.agent.replay_ratio
 
 
 def test_it_catches_nine_balls_in_ten(tmp_path):
