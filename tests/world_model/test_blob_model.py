@@ -5,8 +5,12 @@ import tensorflow as tf
 import rlwm
 from rlwm.agents.q_lambda.lookahead import Lookahead, nearest_movers
 from rlwm.core.types import EnvSpec, Imagined
+from rlwm.envs.gymnasium_env import GymnasiumBatch
+from rlwm.evaluation.play import Controls, Keys, Session
+from rlwm.loop.wiring import build_networks
 from rlwm.perception import blobs
 from rlwm.perception.blobs import FACTS_ROW, Blobs, moves
+from rlwm.runs.folder import RunFolder
 from rlwm.world_model.blobs.model import boxes
 from rlwm.world_model.blobs.motion import colour_ahead, facts_of, moved, next_velocities
 
@@ -84,13 +88,8 @@ def test_a_lookahead_moves_the_nearest_moving_blobs_first():
     far, still, near = (50, 0, 0), (60, 80, 100), (70, 100, 150)
     table = tables_of([(50, 2, 0), still, (70, 100, 152)], [far, still, near])[1:]
     order = nearest_movers(table.astype(np.uint8))[0]
-    assert table[0, order[:5], blobs.COLOUR].tolist() == [
-        50,
-        70,
-        0,
-        60,
-        0,
-    ]  # Row 0 is always first.
+    # Row 0 is always first.
+    assert table[0, order[:5], blobs.COLOUR].tolist() == [50, 70, 0, 60, 0]
     assert order[4] == table[0, FACTS_ROW, blobs.BLOB_COUNT]
 
 
@@ -119,3 +118,14 @@ def test_the_preset_learns_catch_and_its_model_serves_every_tool(tmp_path):
     first, _ = dream.reset(seed=0)
     assert not np.array_equal(dream.step(np.array([0, 2]))[0], first)
     assert len(dream.render()) == 2
+
+    networks = build_networks(run.config)
+    networks.restore(RunFolder(tmp_path).latest_checkpoint())
+    game = GymnasiumBatch(run.config.env, 1)
+    parts = (game, networks.model, networks.agent)
+    session = Session(*parts, "dream", seed=0, temperature=0, rewards="root")
+    controls, before = Controls(session), session.picture()
+    for keys in (["t"], []):
+        controls.tick(Keys(keys, frozenset()))
+    assert controls.status().startswith("agent")
+    assert not np.array_equal(session.picture(), before)
