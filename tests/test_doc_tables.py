@@ -128,28 +128,37 @@ def test_the_tables_of_controls_are_those_of_the_kept_results():
     assert table("docs/results.md", "With sticky actions") == list(rows("sticky_actions"))
 
 
-def test_the_scores_of_the_model_free_preset_are_those_of_the_kept_results(capsys):
+def minutes_with_scoring(run):
+    return f"{(run.record['cpu_seconds'] + run.record['evaluation_cpu_seconds']) / 60:.1f}"
+
+
+def test_the_value_learners_scores_are_those_of_the_kept_results():
     expected = []
-    for run in map(RunFolder, sorted((ROOT / "results" / "tuning").iterdir())):
-        game, score = run.scores["game"], run.scores["mean"]
-        scores = [figure(score), figure(reference_scores(game).random)]
-        normalized = signed(f"{human_normalized(game, score):z.2f}")
-        seconds = run.record["cpu_seconds"] + run.record["evaluation_cpu_seconds"]
-        expected.append([f"`{game}`", *scores, normalized, f"{seconds / 60:.1f}"])
+    for path in sorted((ROOT / "results" / "tuning_cpu").iterdir()):
+        runs = [RunFolder(ROOT / "results" / "tuning" / path.name), RunFolder(path)]
+        game = runs[0].scores["game"]
+        scores = [reference_scores(game).random, *(run.scores["mean"] for run in runs)]
+        minutes = ", ".join(map(minutes_with_scoring, runs))
+        expected.append([f"`{game}`", *map(figure, scores), minutes])
     assert table("docs/results.md", "Game") == expected
-    assert main(["report", str(ROOT / "results" / "tuning"), "--json"]) == 0
-    score = json.loads(capsys.readouterr().out)["methods"]["tuning"]["tuning_score"]["value"]
-    assert f"is {score:.3f}" in (ROOT / "docs" / "results.md").read_text()
-    assert f"of {score:.3f}" in (ROOT / "README.md").read_text()
 
 
-def test_the_share_kept_with_sticky_actions_is_that_of_the_kept_results(capsys):
-    def tuning_score(*folders):
-        sources = [f"ours={ROOT / 'results' / folder}" for folder in folders]
-        games = "breakout,enduro,ms_pacman,phoenix,wizard_of_wor,zaxxon"
-        assert main(["report", *sources, "--games", games, "--json", "--resamples", "100"]) == 0
-        return json.loads(capsys.readouterr().out)["methods"]["ours"]["tuning_score"]["value"]
+def tuning_score(capsys, folder, *options):
+    assert main(["report", f"ours={ROOT / 'results' / folder}", "--json", *options]) == 0
+    return f"{json.loads(capsys.readouterr().out)['methods']['ours']['tuning_score']['value']:.3f}"
 
-    sticky, plain = tuning_score("tuning_sticky"), tuning_score("tuning", "tuning_seed7")
-    claim = f"keeps {sticky / plain:.1%} of its tuning score: {sticky:.3f} against {plain:.3f}"
-    assert claim in (ROOT / "docs" / "results.md").read_text()
+
+def test_the_tuning_scores_are_those_of_the_kept_results(capsys):
+    screening = "breakout,enduro,ms_pacman,phoenix,wizard_of_wor,zaxxon"
+    in_benchmark = ",".join(row[0].strip("`") for row in table("docs/results.md", "Tuning game"))
+    columns = [[], ["--games", in_benchmark], ["--exclude-games", in_benchmark]]
+    columns.append(["--games", screening])
+    for _, folder, *cells in table("docs/results.md", "Tuning score"):
+        for cell, options in zip(cells, columns, strict=True):
+            assert cell == "\N{EN DASH}" or cell == tuning_score(
+                capsys, folder.strip("`"), *options
+            )
+    readme = (ROOT / "README.md").read_text()
+    assert (
+        f"{tuning_score(capsys, 'tuning_cpu')}, against {tuning_score(capsys, 'tuning')}" in readme
+    )
