@@ -1,4 +1,4 @@
-# A sweep: every world model on the same Pong experience, for five CPU minutes each.
+# A sweep: every model of frames on the same Pong experience, for five CPU minutes each.
 # `rlwm report DIR --models` prints the table of docs/models.md.
 extends: simple_cpu
 

@@ -177,14 +177,15 @@ def test_atari100k_covers_the_benchmark():
     assert pairs == {(game, seed) for game in atari100k_games() for seed in range(5)}
 
 
-def test_pong_models_gives_every_model_of_images_the_same_conditions():
+def test_pong_models_gives_every_model_of_frames_the_same_conditions():
     runs = plan_sweep([*file_layers(find_experiment("pong_models")), override_layer([])])
     models = [run.experiment.world_model for run in runs]
     kinds = {
         name: WORLD_MODELS.config_class(name).observation_kinds for name in WORLD_MODELS.entries
     }
     of_images = {name for name in kinds if "image" in kinds[name]}
-    assert {model.name for model in models} == of_images - {"none"}
+    # The blob model needs another perception, so it cannot have the same conditions.
+    assert {model.name for model in models} == of_images - {"none", "blobs"}
     latents = [model.latent for model in models if model.name == "pixel"]
     kinds = type(latents[0]).model_json_schema()["properties"]["kind"]["enum"]
     assert sorted(latent.kind for latent in latents) == sorted(kinds)
