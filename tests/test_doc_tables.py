@@ -144,7 +144,8 @@ def test_the_value_learners_scores_are_those_of_the_kept_results():
 
 
 def tuning_score(capsys, folder, *options):
-    assert main(["report", f"ours={ROOT / 'results' / folder}", "--json", *options]) == 0
+    source = f"ours={ROOT / 'results' / folder}"
+    assert main(["report", source, "--json", "--resamples", "100", *options]) == 0
     return f"{json.loads(capsys.readouterr().out)['methods']['ours']['tuning_score']['value']:.3f}"
 
 
