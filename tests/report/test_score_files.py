@@ -79,7 +79,7 @@ def test_a_bad_row_is_refused_by_its_line(row, cause, score_file, refusal):
         ("game,run,score,episodes\nalien,0,900\nalien,1,1,234.5", "line 3: the row has more"),
         ("game,score,run,by\nalien,900,0,me\nalien,1,234,1", "line 3: the row has more cells"),
         ("method,game,run,score\né,pong,0,1".encode("cp1252"), "Save the file as UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read"),
         ("method,game,run,score\nppo,pong,0,1\nPPO,pong,1,1", "is 'PPO' the same as 'ppo'"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
