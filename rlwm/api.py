@@ -16,7 +16,7 @@ from rlwm.config.layers import Layer, Overrides, local_folder, override_layer
 from rlwm.config.loading import experiment_from_layers
 from rlwm.core import progress, runtime
 from rlwm.core.errors import InputError, out_of_memory_as_run_error, suggestion
-from rlwm.core.protocols import Discounting
+from rlwm.core.protocols import Discounting, Searches
 from rlwm.core.settings import flattened
 from rlwm.core.types import EnvSpec, MetricsCallback
 from rlwm.envs.gymnasium_env import env_spec
@@ -378,10 +378,16 @@ def _actor(
     experiment: Experiment, networks: Networks, who: "str | Planner | Choose", temperature: float
 ) -> Iterator["EpisodeActor"]:
     from rlwm.evaluation.episodes import AgentActor, Baseline, OutsideActor
-    from rlwm.evaluation.planning import PlanningActor
+    from rlwm.evaluation.planning import PlanningActor, SearchingPolicy
 
     model, agent, spec = networks.model, networks.agent, networks.spec
-    if isinstance(who, Planner):
+    if (
+        isinstance(who, Planner)
+        and (who.simulator, who.rollout_policy) == ("model", "policy")
+        and isinstance(agent, Searches)
+    ):
+        yield AgentActor(model, SearchingPolicy(who, agent), spec, temperature)
+    elif isinstance(who, Planner):
         gamma = experiment.agent.gamma if isinstance(experiment.agent, Discounting) else 1.0
         planner = PlanningActor(who, experiment.env, spec, model, agent, gamma)
         with contextlib.closing(planner):

@@ -202,6 +202,14 @@ class KnowsProbabilities(Protocol):
 
 
 @runtime_checkable
+class Searches(Protocol):
+    """An agent with a search of its own in the model, which the planner then runs."""
+
+    def search(self, features: Array, horizon: int, width: int, policy_weight: float) -> Array:
+        """[B, A] merits, from paths of `horizon` steps: at most `width` for each action."""
+
+
+@runtime_checkable
 class Discounting(Protocol):
     """An agent's settings that have a discount, which the planner then shares."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from rlwm.agents.player import Observation, Player
 from rlwm.config.experiment import Experiment
 from rlwm.core import progress
-from rlwm.core.protocols import Agent, BatchEnv, Observer
+from rlwm.core.protocols import Agent, BatchEnv, Observer, Policy
 from rlwm.core.seeds import generator, integer_seed
 from rlwm.core.types import Action, Array, EnvSpec, Step
 from rlwm.envs.config import EnvConfig
@@ -69,7 +69,9 @@ def observations(games: Mapping[int, Game]) -> dict[int, Observation]:
 
 
 class AgentActor:
-    def __init__(self, observer: Observer, agent: Agent, spec: EnvSpec, temperature: float) -> None:
+    def __init__(
+        self, observer: Observer, agent: Policy, spec: EnvSpec, temperature: float
+    ) -> None:
         self._player, self._temperature = Player(observer, agent, spec, ROWS), temperature
         self.in_step = self._player.in_step
 

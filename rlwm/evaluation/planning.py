@@ -12,10 +12,10 @@ import tensorflow as tf
 from rlwm.agents.planner import Rollouts, Search, discounted_returns
 from rlwm.agents.player import Observation, Player, RandomActor, callable_from_host
 from rlwm.core.errors import InputError
-from rlwm.core.protocols import Critic, KnowsProbabilities, Policy, RunsOnHost, WorldModel
+from rlwm.core.protocols import Critic, KnowsProbabilities, Policy, RunsOnHost, Searches, WorldModel
 from rlwm.core.runtime import CompiledFunction
 from rlwm.core.seeds import generator, tensor_seed
-from rlwm.core.types import Array, EnvSpec, State, Step, Tensor
+from rlwm.core.types import Array, Decision, EnvSpec, State, Step, Tensor
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.gymnasium_env import CopyableGame
 from rlwm.evaluation.episodes import ROWS, Game, observations
@@ -149,6 +149,21 @@ class EmulatorSimulator:
     def close(self) -> None:
         for game in self._games.values():
             game.close()
+
+
+class SearchingPolicy:
+    """Takes the best action of an agent's own search."""
+
+    runs_on_host = True
+
+    def __init__(self, planner: Planner, agent: Searches) -> None:
+        self._planner, self._agent = planner, agent
+
+    def act(self, features: Array, noise: Array, temperature: Array) -> Decision:
+        planner = self._planner
+        merits = self._agent.search(features, planner.horizon, planner.rollouts, planner.uct_weight)
+        action = np.lexsort((noise, merits))[:, -1]  # The noise breaks ties.
+        return Decision(action.astype(np.int32), np.zeros(len(action), np.float32))
 
 
 class PlanningActor:

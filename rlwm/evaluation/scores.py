@@ -60,12 +60,13 @@ class Scores:
 
 
 class Planner(Settings):
-    """Monte Carlo search before every real step. Pass one to `Run.evaluate` as the agent."""
+    """A search before every real step. Pass one to `Run.evaluate` as the agent."""
 
     simulator: Literal["model", "emulator"] = "model"
     """Where rollouts are played: in the world model, or in copies of the real game."""
     rollouts: PositiveInt = 8
-    """Rollouts for each possible action, on average. Half are shared evenly, the rest by UCT."""
+    """Rollouts for each possible action, on average. Half are shared evenly, the rest by UCT.
+    For `q_lambda` in the blob model, it is how many first moves are followed by every second."""
     horizon: PositiveInt = 8
     """Steps in a rollout, the first action included."""
     rollout_policy: Literal["policy", "random"] = "policy"

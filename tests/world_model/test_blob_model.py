@@ -66,22 +66,43 @@ def test_boxes_draw_a_screen_of_rectangles_exactly():
     np.testing.assert_equal(boxes(tables_of(scene)[0], SCREEN), frames_of(scene)[0])
 
 
-def test_a_lookahead_averages_the_values_along_each_held_move():
-    class Slider:
-        encoding_version = 0
+class Slider:
+    """A model in which RIGHT adds 3 to every number, and LEFT takes away 6."""
 
-        def imagine(self, state, action, seed):
-            step = tf.gather([0, 0, 3, -6, -6], action)[:, None, None]
-            return Imagined(tf.cast(tf.cast(state, tf.int32) + step, tf.uint8), None, None)
+    encoding_version = 0
+
+    def imagine(self, state, action, seed):
+        step = tf.gather([0, 0, 3, -6, -6], action)[:, None, None]
+        return Imagined(tf.cast(tf.cast(state, tf.int32) + step, tf.uint8), None, None)
+
+
+def filled(*numbers):
+    return np.uint8(numbers)[:, None, None] * np.ones(blobs.BLOB_TABLE_SHAPE, np.uint8)
+
+
+def test_a_lookahead_averages_the_values_along_each_held_move():
+    starts = range(50, 110, 10)  # more than one call of the model takes
 
     def value(tables):
-        assert set(tables[:, FACTS_ROW, blobs.ACTION]) == {50, 100}  # as they really were
-        return tables[:, 0, blobs.LEFT].astype(float)
+        assert (starts == tables[..., FACTS_ROW, blobs.ACTION].T).all()  # as they really were
+        return tables[..., 0, blobs.LEFT].astype(float) * np.arange(6)[:, None]
 
-    tables = np.uint8([50, 100])[:, None, None] * np.ones(blobs.BLOB_TABLE_SHAPE, np.uint8)
+    lookahead = Lookahead(Slider(), ACTIONS, value)
     # Steps 2 and 4 are on average 0, 9 and -18 away, of which the mean is -3.
-    advantages = Lookahead(Slider(), ACTIONS, 4).advantages(tables, value)
-    assert advantages.tolist() == [[3, 3, 12, -15, -15]] * 2
+    expected = np.outer(range(6), [3, 3, 12, -15, -15])
+    np.testing.assert_allclose(lookahead.advantages(filled(*starts), 4), expected)
+    np.testing.assert_allclose(lookahead.advantages(filled(*starts), 3), expected * 2 / 3)
+
+
+def test_a_search_finds_what_lies_past_a_turn_that_no_held_move_reaches():
+    worth = np.zeros(256)
+    worth[[100, 106, 94, 76]] = 2, 1, 9, 4  # 94 is two steps right, then two left, or the reverse.
+    lookahead = Lookahead(Slider(), ACTIONS, lambda tables: worth[tables[..., 0, blobs.LEFT]])
+    tables, prior = filled(100), np.array([[0, 0.25, 0, 0, 0]])
+    assert lookahead.advantages(tables, 4).argmax() == 0
+    assert lookahead.search(tables, prior, 4, 8).tolist() == [[2, 2.25, 5, 4.5, 4.5]]
+    assert lookahead.search(tables, prior, 4, 2).tolist() == [[2, 2.25, 5, -np.inf, -np.inf]]
+    assert lookahead.search(tables, prior, 1, 2).tolist() == [[2, 2.25, 0, 9, 9]]
 
 
 def test_a_lookahead_moves_the_nearest_moving_blobs_first():
@@ -112,7 +133,11 @@ def test_the_preset_learns_catch_and_its_model_serves_every_tool(tmp_path):
 
     run = rlwm.load(tmp_path)
     assert run.evaluate(20).scores == run.scores["scores"][:20]
-    assert run.evaluate(4, agent=rlwm.Planner(rollouts=2, horizon=2)).mean > max(baselines)
+    planned = run.evaluate(20, agent=rlwm.Planner(horizon=4))
+    assert planned.mean > 2 * max(baselines)
+    assert run.evaluate(1, agent=rlwm.Planner(horizon=4)).scores == planned.scores[:1]
+    blind = rlwm.Planner(rollouts=1, horizon=2, rollout_policy="random")
+    assert len(run.evaluate(2, agent=blind).scores) == 2
     assert len(run.inspect(clips=4)["moving_pixel_error"]) > 1
     dream = run.dream_env(num_envs=2)
     first, _ = dream.reset(seed=0)

@@ -32,6 +32,7 @@ from rlwm.nn.layers import traced_as_written
 from rlwm.nn.losses import huber
 from rlwm.nn.optimizers import between_calls, build_optimizer
 from rlwm.nn.weights import Named, assign_arrays, named_slots, named_weights, to_arrays
+from rlwm.perception.blobs import BLOB_COUNT, FACTS_ROW
 from rlwm.perception.tiles import Tiles, tile_code
 from rlwm.replay.sampling import Sequences, sequences
 
@@ -56,15 +57,15 @@ class QLambda:
         self._scale = np.float32(1)  # of the returns
         self._steps, self._epsilon = 0, 1.0
         self._action_names = env_spec.action_names
-        self._lookahead: Lookahead | None = None
         self._update = compiled(self._one_update)
         self._updates = tf.function(self._all_updates, input_signature=_UPDATES_SIGNATURE)
         sums = tf.TensorSpec([None, config.embedding_units])
         self._values = tf.function(self.average.values, input_signature=[sums], autograph=False)
 
     def action_values(self, features: Array) -> Array:
-        """[B, ...] to [B, A]."""
-        sums = self.embedding(tile_code(features), averaged=True)
+        """Tables [..., rows, columns] to [..., A]."""
+        sums = self.embedding(tile_code(_flattened(features)), averaged=True)
+        sums = sums.reshape(*features.shape[:-2], -1)
         return self._scale * host_values(sums, self._average_weights, self.average.basis)
 
     def act(self, features: Array, noise: Array, temperature: Array) -> Decision:
@@ -119,17 +120,25 @@ class QLambda:
         self._replay = real
 
     def open_model(self, model: WorldModel) -> None:
-        if steps := self.config.lookahead_steps:
-            self._lookahead = Lookahead(model, self._action_names, steps)
+        # The mean over actions, as the best of them would add its noise.
+        self._lookahead = Lookahead(
+            model, self._action_names, lambda tables: self.action_values(tables).mean(-1)
+        )
+
+    def search(self, features: Array, horizon: int, width: int, policy_weight: float) -> Array:
+        merits, rows = self.action_values(features), _in_play(features)
+        prior = policy_weight / self.config.lookahead_weight * merits[rows]
+        merits[rows] = self._lookahead.search(features[rows], prior, horizon, width)
+        return merits
 
     def _preferences(self, features: Array) -> Array:
         """[B, A]: the action values, and what the look-ahead adds to them."""
         values = self.action_values(features)
-        if self._lookahead is None:
-            return values
-        # The mean over actions, as the best of them would add its noise.
-        ahead = self._lookahead.advantages(features, lambda x: self.action_values(x).mean(-1))
-        return values + self.config.lookahead_weight * ahead
+        if steps := self.config.lookahead_steps:
+            rows = _in_play(features)
+            ahead = self._lookahead.advantages(features[rows], steps)
+            values[rows] += self.config.lookahead_weight * ahead
+        return values
 
     def _variables(self) -> Named:
         slots = named_slots(self._optimizer, self.network)
@@ -233,5 +242,11 @@ class QLambda:
         return loss, of_sums
 
 
+def _in_play(features: Array) -> Array:
+    """The rows to search from. An idle one has no blobs. If all are idle, all are searched."""
+    counts = features[:, FACTS_ROW, BLOB_COUNT]
+    return np.flatnonzero(counts >= min(counts.max(), 1))
+
+
 def _flattened(features: Array) -> Array:
-    return features.reshape(-1, *features.shape[2:])
+    return features.reshape(-1, *features.shape[-2:])

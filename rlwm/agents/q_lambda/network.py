@@ -35,7 +35,7 @@ def host_values(sums: Array, weights: Sequence[Array], basis: Array) -> Array:
 
     def activated(x: Array) -> Array:
         centred = x - x.sum(-1, keepdims=True) / x.shape[-1]
-        variance = np.vecdot(centred, centred)[:, None] / x.shape[-1]
+        variance = np.vecdot(centred, centred)[..., None] / x.shape[-1]
         return np.maximum(centred, 0) / np.sqrt(variance + 1e-5)
 
     offset, kernel, bias, head = weights
