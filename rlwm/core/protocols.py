@@ -205,7 +205,9 @@ class KnowsProbabilities(Protocol):
 class Searches(Protocol):
     """An agent with a search of its own in the model, which the planner then runs."""
 
-    def search(self, features: Array, horizon: int, width: int, policy_weight: float) -> Array:
+    def planner_merits(
+        self, features: Array, horizon: int, width: int, policy_weight: float
+    ) -> Array:
         """[B, A] merits, from paths of `horizon` steps: at most `width` for each action."""
 
 

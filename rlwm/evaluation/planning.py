@@ -161,7 +161,9 @@ class SearchingPolicy:
 
     def act(self, features: Array, noise: Array, temperature: Array) -> Decision:
         planner = self._planner
-        merits = self._agent.search(features, planner.horizon, planner.rollouts, planner.uct_weight)
+        merits = self._agent.planner_merits(
+            features, planner.horizon, planner.rollouts, planner.uct_weight
+        )
         action = np.lexsort((noise, merits))[:, -1]  # The noise breaks ties.
         return Decision(action.astype(np.int32), np.zeros(len(action), np.float32))
 

@@ -125,7 +125,9 @@ class QLambda:
             model, self._action_names, lambda tables: self.action_values(tables).mean(-1)
         )
 
-    def search(self, features: Array, horizon: int, width: int, policy_weight: float) -> Array:
+    def planner_merits(
+        self, features: Array, horizon: int, width: int, policy_weight: float
+    ) -> Array:
         merits, rows = self.action_values(features), _in_play(features)
         prior = policy_weight / self.config.lookahead_weight * merits[rows]
         merits[rows] = self._lookahead.search(features[rows], prior, horizon, width)
