@@ -90,8 +90,8 @@ def test_a_lookahead_averages_the_values_along_each_held_move():
     lookahead = Lookahead(Slider(), ACTIONS, value)
     # Steps 2 and 4 are on average 0, 9 and -18 away, of which the mean is -3.
     expected = np.outer(range(6), [3, 3, 12, -15, -15])
-    np.testing.assert_allclose(lookahead.advantages(filled(*starts), 4), expected)
-    np.testing.assert_allclose(lookahead.advantages(filled(*starts), 3), expected * 2 / 3)
+    np.testing.assert_equal(lookahead.advantages(filled(*starts), 4), expected)
+    np.testing.assert_equal(lookahead.advantages(filled(*starts), 3), expected * 2 / 3)
 
 
 def test_a_search_finds_what_lies_past_a_turn_that_no_held_move_reaches():
