@@ -4,30 +4,4 @@ extends: atari100k_cpu
 grid:
   # Seeds vary slowest, so every game has one result before any has two.
   seed: [0, 1, 2, 3, 4]
-  env.game:
-    - alien
-    - amidar
-    - assault
-    - asterix
-    - bank_heist
-    - battle_zone
-    - boxing
-    - breakout
-    - chopper_command
-    - crazy_climber
-    - demon_attack
-    - freeway
-    - frostbite
-    - gopher
-    - hero
-    - jamesbond
-    - kangaroo
-    - krull
-    - kung_fu_master
-    - ms_pacman
-    - pong
-    - private_eye
-    - qbert
-    - road_runner
-    - seaquest
-    - up_n_down
+  env.game: atari100k

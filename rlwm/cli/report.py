@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WIDTH = 100
-_PUBLISHED = "SimPLe,IRIS,DreamerV3,DIAMOND"
+_PUBLISHED = "SimPLe,IRIS,DreamerV3,DIAMOND,BBF"
 _RESAMPLES = 20_000
 
 

@@ -118,7 +118,8 @@ def _run(
     stop_behind: float | None,
 ) -> None:
     from rlwm.cluster.sweep import read_status, run_sweep
-    from rlwm.report.statistics import GAMES_TO_JUDGE, TUNING_GAMES
+    from rlwm.evaluation.references import TUNING_GAMES
+    from rlwm.report.statistics import GAMES_TO_JUDGE
 
     try:
         failed = run_sweep(runs, folder, address, cpus, stop_behind)

@@ -22,8 +22,9 @@ from rlwm.config.layers import value_at
 from rlwm.core import progress
 from rlwm.core.errors import InputError
 from rlwm.core.files import write_json
+from rlwm.evaluation.references import TUNING_GAMES
 from rlwm.report.sources import find_runs
-from rlwm.report.statistics import GAMES_TO_JUDGE, TUNING_GAMES, plainly_behind
+from rlwm.report.statistics import GAMES_TO_JUDGE, plainly_behind
 from rlwm.runs.folder import RunFolder
 from rlwm.runs.lock import FolderLock
 from rlwm.runs.resuming import BUDGETS, has_work

@@ -22,6 +22,7 @@ from rlwm.config.loading import explain
 from rlwm.core.errors import InputError, suggestion
 from rlwm.core.seeds import generator
 from rlwm.core.settings import Settings
+from rlwm.evaluation.references import game_set
 from rlwm.runs.folder import RunFolder, read_experiment
 
 Values = Annotated[list[Any], Field(min_length=1)]
@@ -150,6 +151,8 @@ def read_sweep(layers: Sequence[Layer]) -> tuple[Sweep, dict[KeyPath, str]]:
         for table, entries in stated.items():
             tables[table] |= entries
             sources |= {(table, key): layer.source for key in entries}
+    if "env.game" in grid:
+        grid["env.game"] = _with_game_sets(grid["env.game"])
     data = {"grid": _without_nulls(grid), "variants": variants}
     if search:
         data["search"] = search | {"ranges": _without_nulls(ranges)}
@@ -199,6 +202,13 @@ def _by_dotted_key(
             raise InputError(f"{layer.source}: duplicate key {name}. Keep one of them.")
         flat |= entries
     return flat
+
+
+def _with_game_sets(axis: Any) -> Any:
+    """The name of a set of games stands for them all, alone or in a list."""
+    if isinstance(axis, list):
+        return [game for name in axis for game in game_set(str(name)) or [name]]
+    return list(game_set(str(axis))) or axis
 
 
 def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:

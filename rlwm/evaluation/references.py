@@ -1,4 +1,4 @@
-"""Random, human and published Atari scores, and where each comes from.
+"""Sets of Atari games, their random, human and published scores, and where each comes from.
 
 `atari_scores.csv` has a row per game: the random and human scores of the 57 standard games, then
 each method's mean raw score after 100k steps, on the 26 games of Atari 100k.
@@ -6,6 +6,7 @@ each method's mean raw score after 100k steps, on the 26 games of Atari 100k.
 
 import csv
 import functools
+from collections.abc import Iterable
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -33,20 +34,36 @@ REFERENCE_SOURCE = (
     "measured with up to 30 no-op starts and a limit of 108,000 frames"
 )
 
-# These two need single runs, so they cannot be worked out from the table or for a subset of games.
-# They are computed from the released runs, over all 26 games.
-PUBLISHED_IQM_AND_GAP = {
-    "SimPLe": (0.130, 0.729),
-    "DrQ-eps": (0.280, 0.631),
-    "TWM": (0.459, 0.513),
-    "IRIS": (0.501, 0.512),
-    "DreamerV3": (0.487, 0.510),
-    "STORM": (0.561, 0.472),
-    "REM": (0.673, 0.482),
-    "Delta-IRIS": (0.682, 0.443),
-    "DIAMOND": (0.641, 0.480),
-    "OC-STORM": (0.577, 0.482),
-    "Simulus": (0.990, 0.412),
+TUNING_GAMES = frozenset(
+    {
+        *("boxing", "breakout", "freeway", "krull", "kung_fu_master", "ms_pacman", "pong"),
+        *("seaquest", "riverraid", "time_pilot", "zaxxon", "enduro", "robotank"),
+        *("wizard_of_wor", "tutankham", "phoenix"),
+    }
+)
+
+# These need single runs, so they cannot be worked out from the table or for any subset of games.
+# They are computed from the released runs: over all 26 games, and over the 18 test games.
+_ON_ALL_GAMES = {
+    "SimPLe": {"iqm": 0.130, "optimality_gap": 0.729},
+    "DrQ-eps": {"iqm": 0.280, "optimality_gap": 0.631},
+    "TWM": {"iqm": 0.459, "optimality_gap": 0.513},
+    "IRIS": {"iqm": 0.501, "optimality_gap": 0.512},
+    "DreamerV3": {"iqm": 0.487, "optimality_gap": 0.510},
+    "STORM": {"iqm": 0.561, "optimality_gap": 0.472},
+    "BBF": {"iqm": 1.03},
+    "REM": {"iqm": 0.673, "optimality_gap": 0.482},
+    "Delta-IRIS": {"iqm": 0.682, "optimality_gap": 0.443},
+    "DIAMOND": {"iqm": 0.641, "optimality_gap": 0.480},
+    "OC-STORM": {"iqm": 0.577, "optimality_gap": 0.482},
+    "Simulus": {"iqm": 0.990, "optimality_gap": 0.412},
+}
+_ON_TEST_GAMES = {
+    "SimPLe": {"iqm": 0.064, "optimality_gap": 0.811},
+    "IRIS": {"iqm": 0.261, "optimality_gap": 0.616},
+    "BBF": {"iqm": 0.86},
+    "DIAMOND": {"iqm": 0.365, "optimality_gap": 0.583},
+    "Simulus": {"iqm": 0.72},
 }
 
 _IRIS = "results released in github.com/eloialonso/iris"
@@ -68,7 +85,12 @@ PUBLICATIONS = {
         "results released in github.com/weipu-zhang/STORM",
         "sticky actions; Freeway is 0 in these runs and 33.5 in published tables",
     ),
-    "BBF": Publication("Schwarzer et al., 2023", _TRANSCRIBED),
+    "BBF": Publication(
+        "Schwarzer et al., 2023",
+        _TRANSCRIBED,
+        "its IQMs, known to two decimals, are of the runs at replay ratio 8 that were released in "
+        "github.com/google-research/google-research",
+    ),
     "REM": Publication("Cohen et al., 2024", _REM),
     "Delta-IRIS": Publication(
         "Micheli et al., 2024", "results released in github.com/vmicheli/delta-iris"
@@ -81,7 +103,11 @@ PUBLICATIONS = {
         "results released in github.com/weipu-zhang/OC-STORM",
         "trained with annotated object masks",
     ),
-    "Simulus": Publication("Cohen et al., 2025", "results released in github.com/leor-c/Simulus"),
+    "Simulus": Publication(
+        "Cohen et al., 2025",
+        "results released in github.com/leor-c/Simulus",
+        "its IQM on the test games is known to two decimals",
+    ),
 }
 
 
@@ -104,6 +130,13 @@ def published_score(method: str, game: str) -> float | None:
     return _row(game).get(published_name(method))
 
 
+def published_run_aggregates(method: str, games: Iterable[str]) -> dict[str, float]:
+    """The method's `iqm` and `optimality_gap` over exactly these games, where they are known."""
+    benchmark = frozenset(atari100k_games())
+    known = {benchmark: _ON_ALL_GAMES, benchmark - TUNING_GAMES: _ON_TEST_GAMES}
+    return known.get(frozenset(games), {}).get(published_name(method), {})
+
+
 def published_name(method: str) -> str:
     """The table's spelling of a method that may be typed in any letter case."""
     for name in PUBLICATIONS:
@@ -117,6 +150,12 @@ def published_name(method: str) -> str:
 def atari100k_games() -> tuple[str, ...]:
     """The 26 games of the Atari 100k benchmark."""
     return tuple(game for game, row in _table().items() if "SimPLe" in row)
+
+
+def game_set(name: str) -> tuple[str, ...]:
+    """The games that `atari100k` or `tuning` stands for. Any other name stands for none."""
+    sets = {"atari100k": atari100k_games(), "tuning": tuple(sorted(TUNING_GAMES))}
+    return sets.get(name.lower(), ())
 
 
 def _row(game: str) -> dict[str, float]:

@@ -17,7 +17,6 @@ from rlwm.report.records import Method, Note, Point, Result, listed, printable
 from rlwm.report.scales import ReferenceFile, Scale
 from rlwm.report.score_files import game_name
 from rlwm.report.statistics import (
-    TUNING_GAMES,
     Estimate,
     Floats,
     Scores,
@@ -139,7 +138,7 @@ def analyze(
         *(note for method in methods for note in unlike_runs(method)),
         *curve_notes,
     ]
-    tuned = TUNING_GAMES.issuperset(games) and not scale.replaced
+    tuned = references.TUNING_GAMES.issuperset(games) and not scale.replaced
     return Report(
         methods=methods,
         games=games,
@@ -185,10 +184,8 @@ def _games(names: Sequence[str], present: set[str]) -> set[str]:
     games: set[str] = set()
     for name in names:
         game = game_name(name)
-        if name.lower() == "atari100k":
-            games.update(references.atari100k_games())
-        elif name.lower() == "tuning":
-            games.update(TUNING_GAMES)
+        if members := references.game_set(name):
+            games.update(members)
         elif game in present or references.reference_scores(game):
             games.add(game)
         else:
@@ -260,9 +257,8 @@ def _published(
         means = [np.array([references.published_score(name, game)]) for game in compared]
         known = aggregates(list(map(scale.normalized, compared, means)), resamples=0)
         figures[name] = {"mean": known["mean"], "median": known["median"]}
-        if len(compared) == len(benchmark) and name in references.PUBLISHED_IQM_AND_GAP:
-            iqm, gap = references.PUBLISHED_IQM_AND_GAP[name]
-            figures[name] |= {"iqm": Estimate(iqm), "optimality_gap": Estimate(gap)}
+        for key, value in references.published_run_aggregates(name, compared).items():
+            figures[name][key] = Estimate(value)
     return figures, []
 
 

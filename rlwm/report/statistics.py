@@ -216,13 +216,6 @@ def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.cumsum(sizes) - sizes
 
 
-TUNING_GAMES = frozenset(
-    {
-        *("boxing", "breakout", "freeway", "krull", "kung_fu_master", "ms_pacman", "pong"),
-        *("seaquest", "riverraid", "time_pilot", "zaxxon", "enduro", "robotank"),
-        *("wizard_of_wor", "tutankham", "phoenix"),
-    }
-)
 GAMES_TO_JUDGE = 6  # On fewer, a variant that is behind may just be unlucky.
 
 Variant = TypeVar("Variant", bound=Hashable)

@@ -101,7 +101,7 @@ def aggregate_table(report: Report) -> Table:
     if any(figures["mean"].low is not None for figures in report.aggregates.values()):
         caption += f" Brackets: {INTERVALS}."
     caption += " A lower optimality gap is better."
-    if any(known and "iqm" not in known for known in report.published.values()):
+    if any(known and known.keys() != AGGREGATES.keys() for known in report.published.values()):
         caption += " Published means per game do not give an IQM or a gap."
     return Table.of("aggregates", "Aggregate scores", caption, rows)
 

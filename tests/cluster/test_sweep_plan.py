@@ -177,6 +177,15 @@ def test_atari100k_covers_the_benchmark():
     assert pairs == {(game, seed) for game in atari100k_games() for seed in range(5)}
 
 
+@pytest.mark.parametrize(
+    ("axis", "count"), [("atari100k", 26), ("Tuning", 16), ("[tennis, atari100k]", 27)]
+)
+def test_the_name_of_a_set_stands_for_its_games(plan, axis, count):
+    games = [run.experiment.env.game for run in plan("", f"grid.env.game={axis}")]
+    assert len(games) == len(set(games)) == count
+    assert "seaquest" in games
+
+
 def test_pong_models_gives_every_model_of_frames_the_same_conditions():
     runs = plan_sweep([*file_layers(find_experiment("pong_models")), override_layer([])])
     models = [run.experiment.world_model for run in runs]

@@ -29,6 +29,20 @@ def test_the_published_means_by_game_give_the_published_aggregates(score_file, r
         assert figures == pytest.approx(expected[name], abs=0.002)
 
 
+@pytest.mark.parametrize(
+    ("options", "iqms"),
+    [
+        ([], [0.501, 1.03]),
+        (["--exclude-games", "tuning"], [0.261, 0.86]),
+        (["--exclude-games", ",".join(atari100k_games()[:8])], [None, None]),
+    ],
+)
+def test_a_published_iqm_is_given_only_for_its_own_games(score_file, report, options, iqms):
+    path = score_file(table(**{game: [1] for game in atari100k_games()}))
+    published = report(path, *options)["published"]
+    assert [published[name]["iqm"]["value"] for name in ("IRIS", "BBF")] == iqms
+
+
 def test_a_report_imports_neither_tensorflow_nor_matplotlib(score_file):
     code = (
         "import sys; from rlwm.cli.main import main; main(sys.argv[1:]);"

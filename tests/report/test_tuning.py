@@ -6,8 +6,8 @@ import pytest
 from rlwm.cli.main import main
 from rlwm.cluster.sweep_plan import plan_sweep
 from rlwm.config.layers import file_layers, find_experiment, override_layer
-from rlwm.evaluation.references import reference_scores
-from rlwm.report.statistics import TUNING_GAMES, plainly_behind, tuning_score
+from rlwm.evaluation.references import TUNING_GAMES, reference_scores
+from rlwm.report.statistics import plainly_behind, tuning_score
 
 GAMES = sorted(TUNING_GAMES)
 
