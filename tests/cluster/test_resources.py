@@ -85,9 +85,9 @@ def test_only_the_learner_reserves_memory_for_the_experience():
 @pytest.mark.parametrize(
     "name",
     [
-        "atari100k/seaquest-seed5",
+        "atari100k_objects/seaquest-seed5",
         "baseline_ppo/seaquest-seed5",
-        "follower/with_less_training/pong-seed0",
+        "simple_cpu_follower/pong-seed0",
     ],
 )
 def test_the_reservation_covers_what_a_kept_run_took(name):
