@@ -61,6 +61,17 @@ def test_an_agent_learns_in_a_readers_own_env_and_model(examples, example, folde
     assert trained.scores["mean"] > 15 > 2 * max(baselines)
 
 
+@pytest.mark.parametrize("game", ["pong", "breakout"])
+def test_a_trained_agent_of_the_checkout_plays_well(game):
+    agent = rlwm.load(ROOT / "trained" / game)
+    assert agent.scores == RunFolder(ROOT / "results" / "atari100k" / f"{game}-seed100").scores
+    short = {"env.max_episode_frames": 2400}
+    scores = [
+        agent.evaluate(2, agent=player, overrides=short).mean for player in ("policy", "random")
+    ]
+    assert scores[0] > scores[1] + 8
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
