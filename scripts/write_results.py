@@ -22,7 +22,7 @@ from rlwm.evaluation.references import (
     reference_scores,
 )
 from rlwm.report.analysis import Report, analyze
-from rlwm.report.export import to_markdown
+from rlwm.report.export import MISSING, to_markdown
 from rlwm.report.models import model_table, read_models
 from rlwm.report.sources import Source, read_methods
 from rlwm.report.statistics import Estimate
@@ -31,7 +31,6 @@ from rlwm.runs.folder import RunFolder
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
 RESAMPLES = 20_000  # The default of `rlwm report`.
-MISSING = "\N{EN DASH}"
 
 ALL = atari100k_games()
 TUNED = tuple(game for game in ALL if game in TUNING_GAMES)
