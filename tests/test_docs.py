@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 import rlwm
-from rlwm.cli.main import main
+from rlwm.cli.main import app, main
 from rlwm.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def blocks(page, language):
@@ -72,14 +74,26 @@ def test_a_trained_agent_of_the_checkout_plays_well(game):
     assert scores[0] > scores[1] + 8
 
 
+def shown_commands():
+    """Those with arguments, in code blocks or in backticks. A usage line has [brackets]."""
+    text = "\n".join(page.read_text() for page in PAGES)
+    lines = re.findall(r"^(?:rlwm|scripts/run) (.*)", "".join(text.split("```")[1::2]), re.M)
+    lines += re.findall(r"`rlwm (\w+ [^-`][^`]*)`", text)
+    return sorted({line for line in lines if " [-" not in line})
+
+
+@pytest.mark.parametrize("line", shown_commands())
+def test_a_shown_command_has_known_options_and_all_that_it_requires(line):
+    name, *words = shlex.split(line, comments=True)
+    typer.main.get_command(app).commands[name].make_context(name, words)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
