@@ -41,6 +41,7 @@ SCREENING = ("breakout", "enduro", "ms_pacman", "phoenix", "wizard_of_wor", "zax
 HEADLINE = {"atari100k": "rlwm", "atari100k_model_free": "rlwm, no model"}
 BENCHMARK = {
     "atari100k": "`atari100k_cpu`",
+    "atari100k_sticky": "The same, with sticky actions",
     "atari100k_model_free": "`atari100k_model_free`",
     "atari100k_objects": "`atari100k_objects`",
 }
@@ -154,10 +155,19 @@ def costs() -> Rows:
     yield ["In `results/`", "Preset", "Runs", "CPU minutes to train", "To score", "Most GB"]
     for folder, name in BENCHMARK.items():
         kept = runs(folder)
-        times = [f"{minutes(kept, key):.1f}" for key in ("cpu_seconds", "evaluation_cpu_seconds")]
+        times = [minutes_with_range(kept, key) for key in ("cpu_seconds", "evaluation_cpu_seconds")]
         peaks = [run.record.get("peak_memory_bytes") for run in kept]
         memory = f"{max(peaks) / 1e9:.1f}" if all(peaks) else MISSING
         yield [f"`{folder}`", name, str(len(kept)), *times, memory]
+
+
+def minutes_with_range(of: Sequence[RunFolder], key: str) -> str:
+    by_seed: dict[int, list[RunFolder]] = {}
+    for run in of:
+        by_seed.setdefault(run.config().seed, []).append(run)
+    low, *others = sorted(minutes(seed_runs, key) for seed_runs in by_seed.values())
+    mean = f"{minutes(of, key):.1f}"
+    return f"{mean} ({low:.1f} to {others[-1]:.1f})" if others else mean
 
 
 def improvement() -> Rows:

@@ -63,13 +63,17 @@ def test_the_readmes_figures_are_those_of_rlwm_report(folder, name, capsys):
 
 
 def test_the_benchmark_is_of_one_revision_and_of_todays_settings():
-    presets = {"atari100k": "atari100k_cpu", "atari100k_model_free": "atari100k_model_free"}
+    commands = {
+        "atari100k": ["atari100k_cpu"],
+        "atari100k_sticky": ["atari100k_cpu", "env.sticky_actions=0.25"],
+        "atari100k_model_free": ["atari100k_model_free"],
+    }
     revisions = set()
-    for folder, preset in presets.items():
+    for folder, (preset, *changes) in commands.items():
         for run in map(RunFolder, (ROOT / "results" / folder).iterdir()):
             kept = run.config()
             assert kept == load_experiment(
-                preset, [f"env.game={kept.env.game}", f"seed={kept.seed}"]
+                preset, [*changes, f"env.game={kept.env.game}", f"seed={kept.seed}"]
             )
             revisions |= {code["revision"] for code in run.record["code"]}
     assert len(revisions) == 1
