@@ -7,7 +7,7 @@ import csv
 import functools
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,8 +100,12 @@ def runs(folder: str, game: str = "*") -> list[RunFolder]:
     return [RunFolder(path) for path in sorted((RESULTS / folder).glob(f"{game}-seed*"))]
 
 
+def run_scores(folder: str, game: str) -> list[float]:
+    return [run.scores["mean"] for run in runs(folder, game)]
+
+
 def mean_score(folder: str, game: str) -> float | None:
-    scores = [run.scores["mean"] for run in runs(folder, game)]
+    scores = run_scores(folder, game)
     return statistics.fmean(scores) if scores else None
 
 
@@ -155,19 +159,16 @@ def costs() -> Rows:
     yield ["In `results/`", "Preset", "Runs", "CPU minutes to train", "To score", "Most GB"]
     for folder, name in BENCHMARK.items():
         kept = runs(folder)
-        times = [minutes_with_range(kept, key) for key in ("cpu_seconds", "evaluation_cpu_seconds")]
+        seeds: dict[int, list[RunFolder]] = {}
+        for run in kept:
+            seeds.setdefault(run.config().seed, []).append(run)
+        times = [
+            with_range([minutes(of, key) for of in seeds.values()], "{:.1f}".format)
+            for key in ("cpu_seconds", "evaluation_cpu_seconds")
+        ]
         peaks = [run.record.get("peak_memory_bytes") for run in kept]
         memory = f"{max(peaks) / 1e9:.1f}" if all(peaks) else MISSING
         yield [f"`{folder}`", name, str(len(kept)), *times, memory]
-
-
-def minutes_with_range(of: Sequence[RunFolder], key: str) -> str:
-    by_seed: dict[int, list[RunFolder]] = {}
-    for run in of:
-        by_seed.setdefault(run.config().seed, []).append(run)
-    low, *others = sorted(minutes(seed_runs, key) for seed_runs in by_seed.values())
-    mean = f"{minutes(of, key):.1f}"
-    return f"{mean} ({low:.1f} to {others[-1]:.1f})" if others else mean
 
 
 def improvement() -> Rows:
@@ -188,18 +189,17 @@ def by_game(title: str, games: Sequence[str]) -> Rows:
         yield [
             f"`{game}`",
             *map(raw, (reference_scores(game).random, constant[game])),
-            with_range("atari100k", game),
+            with_range(run_scores("atari100k", game)),
             number(normalized, 2),
-            with_range("atari100k_model_free", game),
-            with_range("atari100k_objects", game),
+            with_range(run_scores("atari100k_model_free", game)),
+            with_range(run_scores("atari100k_objects", game)),
             *(raw(published_score(name, game)) for name in peers),
         ]
 
 
-def with_range(folder: str, game: str) -> str:
-    low, *others = sorted(run.scores["mean"] for run in runs(folder, game))
-    mean = raw(mean_score(folder, game))
-    return f"{mean} ({raw(low)} to {raw(others[-1])})" if others else mean
+def with_range(values: Sequence[float], text: Callable[[float], str] = raw) -> str:
+    mean = text(statistics.fmean(values))
+    return f"{mean} ({text(min(values))} to {text(max(values))})" if len(values) > 1 else mean
 
 
 def tuning_scores() -> Rows:
