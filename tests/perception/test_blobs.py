@@ -4,6 +4,7 @@ import scipy.ndimage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rlwm.config.loading import load_experiment
 from rlwm.core.types import Clip, EnvSpec
 from rlwm.envs.config import EnvConfig
 from rlwm.envs.gymnasium_env import GymnasiumBatch
@@ -120,6 +121,21 @@ def test_the_paddle_is_found_in_real_pong_though_the_stick_is_turned():
     perception.prepare(Footage(frames, actions))
     tables = perception.encode(np.array(frames), None)
     assert np.mean(tables[:, 0, b.LEFT] == 140) > 0.95
+
+
+def test_ghosts_that_flicker_in_real_ms_pacman_stay_among_the_presets_blobs():
+    def share_of_steps_with_the_rarest_ghost(*overrides):
+        config = load_experiment("atari100k_model_free", ["env.game=ms_pacman", *overrides]).env
+        env = GymnasiumBatch(config, 1)
+        env.reset([0])
+        frames = [env.step(np.array([1])).observation[0] for _ in range(130)]
+        env.close()
+        tables = b.Blobs(env.spec).encode(np.array(frames[80:]), None)  # after the opening tune
+        greys = (131, 132, 151)
+        return min(np.mean([len(rows_of(table, grey)) > 0 for table in tables]) for grey in greys)
+
+    assert share_of_steps_with_the_rarest_ghost() > 0.9
+    assert share_of_steps_with_the_rarest_ghost("env.max_pool=false") < 0.5
 
 
 def test_features_hold_the_last_action_and_leave_the_encoding_as_it_was():
